@@ -1,0 +1,1 @@
+"""Systems: what turns a configuration and an item into an answer."""

@@ -1,0 +1,1 @@
+"""Factors, configurations, designs and their size."""

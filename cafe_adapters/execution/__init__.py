@@ -1,0 +1,1 @@
+"""Running cells: scheduling, retries, limits and shared calls."""

@@ -1,0 +1,1 @@
+"""Rubrics and the raters that apply them."""
