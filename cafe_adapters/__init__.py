@@ -36,7 +36,6 @@ _HOMES = {
     "record": "execution.cell",
 }
 _MODULES = {
-    "designs": "design.designs",
     "errors": "errors",
     "metrics": "rating.metrics",
     "power": "design.power",

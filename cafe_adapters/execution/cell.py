@@ -1,0 +1,255 @@
+"""What an adapter sees of the cell it is answering, and where it records each stage.
+
+A cell is one configuration on one item, in one replicate. An adapter wraps each call like this:
+
+    cell = current_cell()
+    with cell.stage("llm", "model", input=messages, model=name) as stage:
+        reply = await stage.share(request_key, lambda: model.call(messages))
+        stage.output, stage.input_tokens, stage.output_tokens = ...
+"""
+
+import asyncio
+import copy
+import itertools
+import time
+import uuid
+from collections.abc import Awaitable, Callable, Hashable, Iterator, Sequence
+from contextvars import ContextVar, Token
+from dataclasses import dataclass, field
+from typing import Any, Literal, NoReturn, Self, TypeVar
+
+from cafe_adapters.errors import InputError
+from cafe_adapters.execution.sharing import Claim, Paid, SharedCalls
+from cafe_adapters.values import Passage
+
+T = TypeVar("T")
+
+StageKind = Literal["model", "retriever", "tool", "http", "step"]
+
+CELL: ContextVar["Cell | None"] = ContextVar("cafe_cell", default=None)
+_STAGE: ContextVar["Stage | None"] = ContextVar("cafe_stage", default=None)
+
+
+class RetrievalFinished(Exception):
+    """Ends a retrieval-only cell at the point where it would call its generator."""
+
+
+@dataclass(slots=True, eq=False)
+class Stage:
+    """One timed step of a cell. Use it as a context manager, or call `close`.
+
+    `input` and `output` must be text or JSON data, and hold no settings of a client.
+    """
+
+    cell: "Cell"
+    name: str
+    kind: StageKind
+    parent: "Stage | None"
+    started: float
+    input: Any = None
+    output: Any = None
+    model: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cached_tokens: int = 0
+    cost_usd: float | None = None  # left unset, it is worked out from the model and its tokens
+    first_token_s: float | None = None
+    passages: list[Passage] | None = None
+    shared: bool = False
+    error: BaseException | None = None
+    ended: float | None = None
+    _token: Token["Stage | None"] | None = None
+
+    def __enter__(self) -> Self:
+        self._token = _STAGE.set(self)
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if self._token is not None:
+            _STAGE.reset(self._token)
+        self.close(error)
+
+    def close(self, error: BaseException | None = None) -> None:
+        self.ended, self.error = self.cell.clock(), error
+
+    def inside(self, kind: StageKind) -> bool:
+        """Whether a stage of this kind encloses this one."""
+        return self.parent is not None and (self.parent.kind == kind or self.parent.inside(kind))
+
+    async def share(
+        self,
+        key: Hashable,
+        call: Callable[[], Awaitable[T]],
+        *,
+        copy: Callable[[T], T] = copy.deepcopy,
+    ) -> T:
+        """Make a call, or take the result of an identical one made for this item and replicate.
+
+        `key` must cover everything that can change the result, the endpoint included. A shared
+        result takes as long as the original did, so the cell's latency is what it would have been
+        alone, whatever runs beside it. `call` must not open stages of its own: they would be
+        missing, with their cost, from every cell that shares it.
+        """
+        key = self.cell.numbered(key)
+        while True:
+            began = time.perf_counter()
+            claim, mine = self.cell.claim(key)
+            if mine:
+                try:
+                    return self._publish(key, claim, await call(), began, copy)
+                finally:
+                    self.cell.calls.settle(key, claim, None)
+            if (paid := await asyncio.wrap_future(claim)) is not None:
+                await asyncio.sleep(self._remaining(paid, began))
+                return copy(paid.result)
+            self.cell.waited += time.perf_counter() - began
+
+    def share_sync(
+        self, key: Hashable, call: Callable[[], T], *, copy: Callable[[T], T] = copy.deepcopy
+    ) -> T:
+        """`share` for blocking calls. The two kinds share with each other."""
+        key = self.cell.numbered(key)
+        while True:
+            began = time.perf_counter()
+            claim, mine = self.cell.claim(key)
+            if mine:
+                try:
+                    return self._publish(key, claim, call(), began, copy)
+                finally:
+                    self.cell.calls.settle(key, claim, None)
+            if (paid := claim.result()) is not None:
+                time.sleep(self._remaining(paid, began))
+                return copy(paid.result)
+            self.cell.waited += time.perf_counter() - began
+
+    def _publish(
+        self, key: Hashable, claim: Claim, result: T, began: float, copy: Callable[[T], T]
+    ) -> T:
+        seconds = time.perf_counter() - began
+        try:
+            # A copy, because the user's code is free to change what it is given.
+            self.cell.calls.settle(key, claim, Paid(copy(result), seconds))
+        except TypeError:
+            return result  # it holds a lock or a connection, so each cell makes its own call
+        return result
+
+    def _remaining(self, paid: Paid, began: float) -> float:
+        self.shared = True
+        return max(0.0, paid.seconds - (time.perf_counter() - began))
+
+
+@dataclass(slots=True, eq=False)
+class Cell:
+    """One attempt at one cell.
+
+    Attributes:
+        gold: In a gold-context run, the passages that every outermost retriever must return
+            in place of its own. An adapter that returns them sets `gold_used`.
+        retrieval_only: The run stops before the generator. Opening a model stage after a
+            retriever has finished raises `RetrievalFinished`.
+        fields: The whole output, when the answer is one field of several.
+        arrived: The knobs whose level an adapter has seen reach its model or retriever.
+        waited: Seconds spent waiting, not working. They are left out of every latency.
+    """
+
+    calls: SharedCalls = field(default_factory=SharedCalls)
+    gold: list[Passage] | None = None
+    gold_used: bool = False
+    retrieval_only: bool = False
+    fields: dict[str, Any] | None = None
+    stages: list[Stage] = field(default_factory=list)
+    arrived: set[str] = field(default_factory=set)
+    refusal: InputError | None = None
+    waited: float = 0.0
+    abandoned: bool = False
+    _started: float = field(default_factory=time.perf_counter)
+    _counts: dict[Hashable, Iterator[int]] = field(default_factory=dict)
+    _claims: list[tuple[Hashable, Claim]] = field(default_factory=list)
+    _id: str | None = None
+
+    @property
+    def id(self) -> str:
+        """Unique to this attempt, for a conversation's thread id."""
+        self._id = self._id or uuid.uuid4().hex
+        return self._id
+
+    def clock(self) -> float:
+        """Seconds of work since the attempt began."""
+        return time.perf_counter() - self._started - self.waited
+
+    def stage(
+        self, name: str, kind: StageKind, *, parent: Stage | None = None, **details: Any
+    ) -> Stage:
+        """Begin a stage, by default inside the enclosing `with` block's."""
+        stage = Stage(self, name, kind, parent or _STAGE.get(), self.clock(), **details)
+        stopping = self.retrieval_only and kind == "model" and not stage.inside("retriever")
+        if stopping and self.passages() is not None:
+            raise RetrievalFinished
+        self.stages.append(stage)
+        return stage
+
+    def passages(self) -> list[Passage] | None:
+        """What the outermost retrievers returned, in order and without repeats."""
+        found = [
+            stage.passages
+            for stage in self.stages
+            if stage.passages is not None and not stage.inside("retriever")
+        ]
+        if not found:
+            return None
+        return list({(p.get("id"), p["text"]): p for passages in found for p in passages}.values())
+
+    def refuse(self, error: InputError) -> NoReturn:
+        """Stop the study, even if the user's code catches this and carries on."""
+        self.refusal = error
+        raise error
+
+    def numbered(self, key: Hashable) -> Hashable:
+        """The n-th identical call of a cell pairs with the n-th of another."""
+        return key, next(self._counts.setdefault(key, itertools.count()))
+
+    def claim(self, key: Hashable) -> tuple[Claim, bool]:
+        if self.abandoned:  # a thread cannot be killed, but it can be kept from spending more
+            raise TimeoutError("the cell has already ended")
+        claim, mine = self.calls.claim(key)
+        if mine:
+            self._claims.append((key, claim))
+        return claim, mine
+
+    def abandon(self) -> None:
+        """End the attempt, and release whoever waits for a call of its that hangs."""
+        self.abandoned = True
+        for key, claim in self._claims:
+            self.calls.settle(key, claim, None)
+
+
+def current_cell() -> Cell:
+    """The cell being answered. Outside a study, a throwaway one."""
+    return CELL.get() or Cell()
+
+
+def record(
+    *,
+    cost_usd: float | None = None,
+    model: str | None = None,
+    input_tokens: int | None = None,
+    output_tokens: int | None = None,
+    passages: Sequence[str | Passage] | None = None,
+) -> None:
+    """From inside your own `run(config, item)`, report what a call cost or what it retrieved.
+
+    Give `cost_usd`, or a `model` and its tokens to have them priced. Calls add up.
+    """
+    cell = current_cell()
+    if passages is not None:
+        found = [Passage(text=each) if isinstance(each, str) else each for each in passages]
+        cell.stage("retrieve", "retriever", passages=found).close()
+    if cost_usd is not None or model is not None or input_tokens is not None:
+        cell.stage(
+            model or "call",
+            "model",
+            cost_usd=cost_usd,
+            model=model,
+            input_tokens=input_tokens,
+            output_tokens=output_tokens,
+        ).close()

@@ -1,0 +1,46 @@
+"""Items, passages and outputs as plain JSON data, which is all that a study stores."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, NotRequired, TypedDict
+
+from pydantic_core import to_jsonable_python
+
+Item = Mapping[str, Any]
+"""`id` and `text`, and optionally `reference` (a text or a list of accepted texts),
+`gold_passages` (a list of `Passage`), `answerable`, `_inputs` (the names of a DSPy example's input
+fields) and any other columns."""
+
+
+class Passage(TypedDict):
+    """A retrieved or gold passage. A gold passage given only by its id has an empty text."""
+
+    text: str
+    id: NotRequired[str]
+    metadata: NotRequired[dict[str, Any]]
+
+
+def _convert(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return dict(value)
+    for method in ("tolist", "toDict"):  # NumPy, DSPy
+        if hasattr(value, method):
+            return getattr(value, method)()
+    raise TypeError(f"{type(value).__name__} is not text or JSON data")
+
+
+def plain(value: Any) -> Any:
+    """`value` as JSON data. Raises `TypeError` or `ValueError` for what has no such form."""
+    if type(value) is str:
+        return valid_text(value)
+    return to_jsonable_python(value, fallback=_convert)
+
+
+def valid_text(text: str) -> str:
+    """Replace lone surrogates, which SQLite and MLflow refuse."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def as_text(value: Any) -> str:
+    """How an output or reference reads to a judge or a person."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
