@@ -1,0 +1,85 @@
+"""From a study's `judge` and `rubric` to the raters that it runs."""
+
+import copy
+import itertools
+from typing import Any
+
+from cafe_adapters.errors import InputError
+from cafe_adapters.rating.functions import Metric, as_metric
+from cafe_adapters.rating.rater import Rater
+from cafe_adapters.rating.rubrics import Rubric
+
+
+def as_raters(judge: Any, rubric: Any) -> list[Rater]:
+    """One rater for each judge and criterion, in the order given. The arguments are not changed.
+
+    An LLM judge without a rubric of its own rates every one of the study's. A function without a
+    scale takes the rubric of its own name, or else the only rubric, unless an LLM judge rates
+    that: a word count listed beside a judge must not be averaged into its scores.
+    """
+    rubrics = _listed(rubric)
+    for each in rubrics:
+        if not isinstance(each, Rubric):
+            raise InputError(
+                f"{each!r:.80} is not a rubric. Give a ca.Rubric, such as ca.rubrics.CORRECTNESS."
+            )
+    judges = [each if isinstance(each, Rater) else as_metric(each) for each in _listed(judge)]
+    open_judges = [each for each in judges if not hasattr(each, "rubric")]
+    if open_judges and not rubrics:
+        raise InputError("An LLM judge needs a rubric, such as rubric=ca.rubrics.CORRECTNESS.")
+    by_name = {each.name: each for each in rubrics}
+    spare = rubrics[0] if len(rubrics) == 1 and not open_judges else None
+
+    raters: list[Rater] = []
+    for each in judges:
+        if not hasattr(each, "rubric"):
+            raters += [each.on(criterion) for criterion in by_name.values()]
+        elif isinstance(each, Metric) and each.assumed:
+            adopted = by_name.get(each.name, spare)
+            raters.append(each.on(adopted) if adopted else _apart(each, raters))
+        else:
+            raters.append(each)
+    _refuse_clashes([*rubrics, *(rater.rubric for rater in raters)], raters)
+    return _named_apart(raters)
+
+
+def _listed(value: Any) -> list[Any]:
+    if value is None:
+        return []
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _unused(name: str, taken: set[str]) -> str:
+    numbered = (f"{name}_{number}" for number in itertools.count(2))
+    return next(each for each in itertools.chain([name], numbered) if each not in taken)
+
+
+def _apart(metric: Metric, earlier: list[Rater]) -> Metric:
+    """Two lambdas have the same name, but are two criteria."""
+    name = _unused(metric.name, {rater.rubric.name for rater in earlier})
+    metric = metric.on(Rubric(name, metric.rubric.scale), name=name)
+    metric.assumed = True
+    return metric
+
+
+def _refuse_clashes(rubrics: list[Rubric], raters: list[Rater]) -> None:
+    first: dict[str, Rubric] = {}
+    for rubric in rubrics:
+        if first.setdefault(rubric.name, rubric) != rubric:
+            raise InputError(f"Two different rubrics are named {rubric.name!r}. Rename one.")
+    patterns = [r.name for r in raters if isinstance(r, Metric) and "pattern" in r.recorded]
+    if len(set(patterns)) < len(patterns):
+        raise InputError("Each regex metric is a criterion. Name them: regex(pattern, name=...).")
+
+
+def _named_apart(raters: list[Rater]) -> list[Rater]:
+    named = []
+    taken: dict[str, set[str]] = {}
+    for rater in raters:
+        names = taken.setdefault(rater.rubric.name, set())
+        if rater.name in names:
+            rater = copy.copy(rater)
+            rater.name = _unused(rater.name, names)
+        names.add(rater.name)
+        named.append(rater)
+    return named

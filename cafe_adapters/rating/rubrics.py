@@ -1,0 +1,265 @@
+"""Criteria and their scales. On every scale, higher is better."""
+
+import contextlib
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Literal, Self, get_args
+
+from cafe_adapters.errors import InputError, suggest
+
+Scale = Literal["ordinal", "binary", "numeric"]
+Levels = Mapping[Any, str] | Sequence[str]
+
+MAX_LEVELS = 101
+_BINARY_WORDS = {"no": 0.0, "false": 0.0, "fail": 0.0, "yes": 1.0, "true": 1.0, "pass": 1.0}
+
+
+@dataclass(frozen=True, init=False)
+class Rubric:
+    """One criterion and the scale that it is scored on.
+
+        Rubric.ordinal("tone", ["Rude", "Neutral", "Warm: friendly and to the point"])
+        Rubric.binary("cites", instruction="Does the answer name its source?")
+        Rubric.numeric("coverage", low=0, high=100)
+
+    Args:
+        name: The criterion.
+        scale: It decides the statistical model.
+        levels: A description for each score, or a list of them from worst to best, counted from
+            `low` (0 by default). The words before a colon are the level's label.
+        low: The worst score, which a failed answer takes.
+        high: The best score.
+        instruction: What a judge or a person is asked to assess.
+        needs: What a judge must see beside the question and the answer: `"passages"` (what was
+            retrieved) or any column of the dataset. By default, the reference if there is one.
+    """
+
+    name: str
+    scale: Scale
+    levels: dict[float, str]
+    low: float
+    high: float
+    instruction: str
+    needs: tuple[str, ...] | None
+
+    def __init__(
+        self,
+        name: str,
+        scale: Scale = "ordinal",
+        *,
+        levels: Levels | None = None,
+        low: float | None = None,
+        high: float | None = None,
+        instruction: str = "",
+        needs: Sequence[str] | None = None,
+    ) -> None:
+        if not isinstance(name, str) or not name.strip():
+            raise InputError(f"A rubric's name must be text, not {name!r}.")
+        if scale not in get_args(Scale):
+            raise InputError(f"Unknown scale {scale!r}. {suggest(scale, get_args(Scale))}")
+        try:
+            if not isinstance(instruction, str):
+                raise ValueError("its instruction must be text")
+            described, low, high = _lay_out(scale, levels, low, high)
+            needs = _columns(needs)
+        except ValueError as error:
+            raise InputError(f"Rubric {name!r} cannot be used: {error}.") from None
+        values = (name, scale, described, low, high, instruction, needs)
+        vars(self).update(zip((field.name for field in fields(self)), values, strict=True))
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.scale, self.low, self.high))
+
+    @classmethod
+    def ordinal(cls, name: str, levels: Levels | None = None, **options: Any) -> Self:
+        """Ranked levels: describe them, or give whole numbers as `low` and `high`."""
+        return cls(name, "ordinal", levels=levels, **options)
+
+    @classmethod
+    def binary(cls, name: str, levels: Levels | None = None, **options: Any) -> Self:
+        """Fail (0) or pass (1)."""
+        return cls(name, "binary", levels=levels, **options)
+
+    @classmethod
+    def numeric(cls, name: str, low: float = 0, high: float = 1, **options: Any) -> Self:
+        """Any number from `low` to `high`."""
+        return cls(name, "numeric", low=low, high=high, **options)
+
+    @property
+    def allowed(self) -> str:
+        """The valid scores in words, such as "0, 1 or 2"."""
+        if self.scale == "numeric":
+            return f"a number from {self.low} to {self.high}"
+        return f"{', '.join(map(str, list(self.levels)[:-1]))} or {self.high}"
+
+    def check(self, value: Any) -> float:
+        """The score that a number, a bool, numeric text or a level's label stands for.
+
+        `True` is the best score and `False` the worst.
+
+        Raises:
+            ValueError: It is not on this scale.
+        """
+        if getattr(value, "shape", None) == ():  # a NumPy scalar
+            value = value.item()
+        if isinstance(value, bool):
+            return float(self.high if value else self.low)
+        score = self._labelled(value) if isinstance(value, str) else None
+        if score is None:
+            with contextlib.suppress(ValueError):
+                score = _number(value)
+        if score is not None and self.scale == "numeric":
+            slack = 1e-9 * (self.high - self.low)  # a cosine can come out as 1.0000000002
+            if self.low - slack <= score <= self.high + slack:
+                return float(min(max(score, self.low), self.high))
+        elif score is not None and score in self.levels:
+            return float(score)
+        raise ValueError(
+            f"{value!r:.80} is not on the {self.scale} scale of {self.name!r} ({self.allowed})"
+        )
+
+    def _labelled(self, text: str) -> float | None:
+        with contextlib.suppress(ValueError):
+            return _number(text)
+        word = _fold(text)
+        found = [
+            score
+            for score, description in self.levels.items()
+            if word in (_fold(description), _fold(description.partition(":")[0]))
+        ]
+        if word and len(found) == 1:
+            return found[0]
+        return _BINARY_WORDS.get(word) if self.scale == "binary" else None
+
+    def to_dict(self) -> dict[str, Any]:
+        """JSON data that `from_dict` reads back."""
+        levels = {str(score): description for score, description in self.levels.items()}
+        needs = None if self.needs is None else list(self.needs)
+        data = {**vars(self), "levels": levels, "needs": needs}
+        if self.scale == "ordinal":  # its levels say it all; a range would fill their gaps
+            del data["low"], data["high"]
+        return data
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> Self:
+        """Read a rubric from JSON or YAML data, whose keys are the constructor's arguments."""
+        if not isinstance(data, Mapping) or "name" not in data:
+            raise InputError(f"A rubric is a mapping with a name and a scale, not {data!r:.80}.")
+        known = [field.name for field in fields(cls)]
+        for key in data:
+            if key not in known:
+                raise InputError(f"A rubric has no setting {key!r}. {suggest(key, known)}")
+        return cls(**data)
+
+
+def _fold(text: str) -> str:
+    return " ".join(text.casefold().replace("_", " ").split()).rstrip(".")
+
+
+def _number(value: Any) -> float:
+    """A finite number; an `int` when it is whole, so that it prints as people write it."""
+    try:
+        number = float(value)
+    except (TypeError, ValueError, OverflowError):
+        number = math.nan
+    if not math.isfinite(number) or (isinstance(value, str) and "_" in value):
+        raise ValueError(f"{value!r:.80} is not a finite number")
+    return int(number) if number.is_integer() else number
+
+
+def _columns(needs: Any) -> tuple[str, ...] | None:
+    if needs is None:
+        return None
+    names = tuple(needs) if isinstance(needs, list | tuple) else (needs,)
+    if not all(isinstance(name, str) for name in names):
+        raise ValueError("`needs` must list column names")
+    return names
+
+
+def _described(levels: Levels | None, first: float) -> dict[float, str]:
+    if levels is None:
+        return {}
+    if isinstance(levels, list | tuple):
+        levels = {first + step: description for step, description in enumerate(levels)}
+    if not isinstance(levels, Mapping) or not all(isinstance(d, str) for d in levels.values()):
+        raise ValueError("`levels` must map each score to a text, or list texts from worst to best")
+    described = {_number(score): description for score, description in levels.items()}
+    if len(described) < len(levels):
+        raise ValueError("two levels have the same score")
+    return described
+
+
+def _lay_out(
+    scale: Scale, levels: Levels | None, low: float | None, high: float | None
+) -> tuple[dict[float, str], float, float]:
+    """Work out the levels and both ends from whichever of them were given."""
+    described = _described(levels, 0 if low is None else _number(low))
+    ranged = high is not None
+    if scale == "ordinal" and not described and not ranged:
+        raise ValueError("an ordinal scale needs `levels`, or `low` and `high`")
+    ends = (min(described), max(described)) if described and scale != "binary" else (0, 1)
+    low = ends[0] if low is None else _number(low)
+    high = ends[1] if high is None else _number(high)
+    if low >= high:
+        raise ValueError("it needs two scores or more, with `low` below `high`")
+    if not all(low <= score <= high for score in described):
+        raise ValueError(f"a level lies outside {low} to {high}")
+    if scale == "binary":
+        described = {0: "No", 1: "Yes", **described}
+        if (low, high, len(described)) != (0, 1, 2):
+            raise ValueError("a binary scale has the scores 0 and 1")
+    elif scale == "ordinal":
+        whole = all(isinstance(score, int) for score in (low, high, *described))
+        # A range has every whole score, even if only some of them are described.
+        if whole and ranged:
+            last = int(min(high, low + MAX_LEVELS))
+            described = dict.fromkeys(range(int(low), last + 1), "") | described
+        described = {low: "", high: "", **described}
+    if len(described) > MAX_LEVELS:
+        raise ValueError(f"it has more than {MAX_LEVELS} levels; use a numeric scale")
+    return dict(sorted(described.items())), low, high
+
+
+CORRECTNESS = Rubric.ordinal(
+    "correctness",
+    [
+        "Incorrect: wrong, contradicts itself, or does not answer a question that has an answer.",
+        "Partly correct: has some of what was asked for, but omits or misstates another part.",
+        "Correct: gives all that was asked for, with no error that matters.",
+    ],
+    instruction="Is the answer correct? Wording, length and style do not matter.",
+    needs=["reference"],
+)
+FAITHFULNESS = Rubric.ordinal(
+    "faithfulness",
+    [
+        "Unsupported: its main claim is absent from the passages, or contradicts them.",
+        "Partly supported: its main claim is in the passages, but another claim is not.",
+        "Supported: every claim follows from the passages, or it makes no claim.",
+    ],
+    instruction="Do the retrieved passages support the answer? Use no knowledge of your own.",
+    needs=["passages"],
+)
+RELEVANCE = Rubric.ordinal(
+    "relevance",
+    [
+        "Irrelevant: does not address the question.",
+        "Partly relevant: addresses part of the question, or buries it in other matter.",
+        "Relevant: addresses the whole question directly.",
+    ],
+    instruction="Does the answer address the question? Whether it is true does not matter.",
+    needs=[],
+)
+ABSTENTION = Rubric.binary(
+    "abstention",
+    [
+        "Wrong choice: declines an answerable question, or answers an unanswerable one.",
+        "Right choice: attempts an answerable question, or declines an unanswerable one.",
+    ],
+    instruction=(
+        "Does the answer decline exactly when the question is not answerable? "
+        "Whether an attempt is correct does not matter."
+    ),
+    needs=["answerable"],
+)
