@@ -1,0 +1,205 @@
+"""Datasets: the items that a study puts to every configuration."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any, overload
+
+from cafe_adapters.errors import DataError
+from cafe_adapters.files import fields
+from cafe_adapters.files.cells import ABSENT, cell_text, is_blank, nested, tidy
+from cafe_adapters.files.tables import Table, read_table
+from cafe_adapters.fingerprints import digest_text
+from cafe_adapters.values import plain
+
+_Columns = dict[str, list[Any]]
+
+
+class Dataset(Sequence[dict[str, Any]]):
+    """An immutable sequence of items, made by `load_dataset`.
+
+    Each look-up builds a fresh dict, so a system that changes its item changes nothing here.
+    A slice is a `Dataset` too.
+
+    Attributes:
+        name: The file's name, or "the list" or "the DataFrame".
+    """
+
+    def __init__(self, name: str, columns: _Columns, sources: Iterable[str]) -> None:
+        self.name = name
+        self._columns = columns
+        self._sources = set(sources)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A key of the content, whatever the file's format and its order of rows and columns."""
+        # A column that fills a field counts as that field, so renaming it changes nothing.
+        names = [n for n in self._columns if n in fields.USUAL_NAMES or n not in self._sources]
+        keys = sorted(_content_key(self._columns, names, row) for row in range(len(self)))
+        return digest_text("".join(keys))
+
+    def __len__(self) -> int:
+        return len(self._columns["id"])
+
+    @overload
+    def __getitem__(self, index: int) -> dict[str, Any]: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Dataset": ...
+    def __getitem__(self, index: int | slice) -> "dict[str, Any] | Dataset":
+        if isinstance(index, slice):
+            columns = {name: column[index] for name, column in self._columns.items()}
+            return Dataset(self.name, columns, self._sources)
+        return {
+            name: plain(cell) if type(cell) in (list, dict) else cell
+            for name, column in self._columns.items()
+            if (cell := column[index]) is not ABSENT
+        }
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return (self[row] for row in range(len(self)))
+
+    def __repr__(self) -> str:
+        return f"Dataset({self.name!r}, {len(self):,} items, fields={list(self._columns)})"
+
+
+def load_dataset(source: Any, *, columns: Mapping[str, str | None] | None = None) -> Dataset:
+    """Read the items of a study.
+
+    Args:
+        source: The path of a CSV, TSV, JSON, JSON Lines, Parquet or xlsx file; a DataFrame; or a
+            list of dicts, texts or `dspy.Example`s.
+        columns: The column for `id`, `text`, `reference`, `gold_passages`, `gold_ids` or
+            `answerable`, where its name is not a usual one. None leaves that field unmapped.
+
+    Raises:
+        DataError: A question is empty, an id is repeated, or a column is missing or ambiguous.
+
+    Examples:
+        load_dataset("questions.csv")
+        load_dataset("tickets.xlsx", columns={"text": "Subject", "reference": "Resolution"})
+    """
+    if isinstance(source, Dataset) and not columns:
+        return source
+    given = dict(columns or {})
+    if isinstance(source, Sequence | Iterator) and not isinstance(source, str | bytes):
+        source = source if hasattr(source, "read") else map(_from_example, source)
+    usual = [name for names in fields.USUAL_NAMES.values() for name in names]
+    table = read_table(source, expect=[*usual, *(str(name) for name in given.values() if name)])
+    if not len(table):
+        raise DataError(f"There are no items in {table.name}.")
+    table = replace(table, cells={name: _read(table, name, tidy) for name in table.columns})
+    marked = (names for names in table.cells.get("_inputs", ()) if isinstance(names, list))
+    inputs = list(dict.fromkeys(name for names in marked for name in names if name in table.cells))
+    mapped = fields.map_columns(table, given, inputs=inputs)
+
+    made = {"text": _questions(table, mapped.get("text"), inputs), **_optional(table, mapped)}
+    others = {name: cells for name, cells in table.cells.items() if name not in mapped.values()}
+    made = {"id": _ids(table, mapped.get("id"), {**others, "text": made["text"]}), **made}
+    for name, cells in table.cells.items():
+        if name not in fields.USUAL_NAMES or name == "gold_ids":
+            made[name] = cells
+        elif mapped.get(name) != name:
+            made[f"original_{name}"] = cells
+    return Dataset(table.name, made, mapped.values())
+
+
+def _from_example(row: Any) -> Any:
+    if not hasattr(type(row), "with_inputs"):
+        return row
+    keys = row._input_keys or ()
+    record = dict(row.items())
+    return {**record, "_inputs": [key for key in record if key in keys]} if keys else record
+
+
+def _read(table: Table, name: str, read: Callable[..., Any], *beside: list[Any]) -> list[Any]:
+    """Apply `read` to each cell of a column, and name the row of one that it refuses."""
+    done: list[Any] = []
+    try:
+        done.extend(map(read, table.cells[name], *beside))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise DataError(
+            f"In {table.where(len(done))}, {name!r} cannot be used: {error}."
+        ) from error
+    return done
+
+
+def _questions(table: Table, column: str | None, inputs: list[str]) -> list[str]:
+    if column is not None:
+        texts = [cell_text(cell) for cell in table.cells[column]]
+    else:
+        texts = [
+            "\n".join(f"{n}: {cell_text(row[n])}" for n in inputs if not is_blank(row.get(n)))
+            for row in table.rows()
+        ]
+    if empty := [row for row, text in enumerate(texts) if is_blank(text) or text in ("[]", "{}")]:
+        raise DataError(
+            f"The question{f' ({column!r})' if column else ''} is empty in {table.where(*empty)}. "
+            "Fill it in or remove the row."
+        )
+    return texts
+
+
+def _optional(table: Table, mapped: Mapping[str, str]) -> _Columns:
+    """The fields that an item may lack."""
+    made: _Columns = {}
+    if name := mapped.get("reference"):
+        made["reference"] = _read(table, name, partial(fields.read_reference, flat=table.flat))
+    if name := mapped.get("gold_passages"):
+        made["gold_passages"] = _read(table, name, partial(fields.read_passages, ids=False))
+    if name := mapped.get("gold_ids"):
+        made["gold_passages"] = _read(
+            table,
+            name,
+            lambda cell, texts: fields.join_passages(texts, fields.read_passages(cell, ids=True)),
+            made.get("gold_passages", [None] * len(table)),
+        )
+    if name := mapped.get("answerable"):
+        made["answerable"] = _read(table, name, partial(fields.read_answerable, column=name))
+    return {field: [ABSENT if c is None else c for c in cells] for field, cells in made.items()}
+
+
+def _ids(table: Table, column: str | None, content: _Columns) -> list[str]:
+    given = table.texts(column) if column else [""] * len(table)
+    texts = content["text"]
+    ids = [known or digest_text(text) for known, text in zip(given, texts, strict=True)]
+    if len(set(ids)) == len(ids):
+        return ids
+    # The same question may be asked of several contexts, which then tell its items apart.
+    counts = Counter(ids)
+    for row, known in enumerate(given):
+        if not known and counts[ids[row]] > 1:
+            ids[row] = _content_key(content, content, row)
+    repeated = [each for each, count in Counter(ids).items() if count > 1]
+    if not repeated:
+        return ids
+    rows = [row for row, each in enumerate(ids) if each == repeated[0]]
+    more = f" {len(repeated) - 1:,} more are repeated too." if len(repeated) > 1 else ""
+    if given[rows[0]]:
+        raise DataError(
+            f"The id {repeated[0]!r} is repeated in {table.where(*rows)}.{more} Give each item "
+            "its own, or derive ids from the questions: load_dataset(..., columns={'id': None})."
+        )
+    raise DataError(
+        f"The question {texts[rows[0]]!r:.80} is repeated in {table.where(*rows)}.{more} Keep one "
+        "row for it, with a list of references if it has several; `replications` repeats items."
+    )
+
+
+def _content_key(columns: _Columns, names: Iterable[str], row: int) -> str:
+    pairs = [(name, text) for name in names if (text := _canonical(columns[name][row], name))]
+    return digest_text(repr(sorted(pairs)))
+
+
+def _canonical(cell: Any, name: str) -> str:
+    """One spelling for the forms that a value takes in CSV, JSON and a workbook."""
+    if name in ("id", "text", "reference") and isinstance(cell, str):
+        return cell
+    cell = nested(cell)
+    if isinstance(cell, list | dict):
+        return json.dumps(cell, sort_keys=True)
+    text = cell_text(cell)
+    if text in ("True", "TRUE", "False", "FALSE"):
+        return text.lower()
+    return text[:-2] if text.endswith(".0") and text[:-2].lstrip("-").isdigit() else text

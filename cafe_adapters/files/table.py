@@ -1,0 +1,146 @@
+"""A table in memory, which remembers where each row came from."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from cafe_adapters.errors import DataError, suggest
+from cafe_adapters.files.cells import ABSENT, cell_text, is_blank, readings
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_ROWS = 5_000_000
+MAX_COLUMNS = 2_000
+MAX_CELLS = 100_000_000
+
+
+def fold(name: str) -> str:
+    """A column name without its letter case, spaces, underscores and hyphens."""
+    return "".join(name.casefold().replace("_", " ").replace("-", " ").split())
+
+
+def check_size(name: str, *, rows: int, columns: int) -> None:
+    if rows > MAX_ROWS or columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
+        raise DataError(
+            f"{name} has at least {rows:,} rows and {columns:,} columns. The limits are "
+            f"{MAX_ROWS:,} rows, {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells: use a part of it."
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class Table:
+    """Named columns of cells. Every method that takes a column name looks it up with `find`.
+
+    Attributes:
+        name: The source, as messages call it.
+        cells: The columns as they were read. Cells of a CSV file are all text.
+        row_numbers: Each row's number as a spreadsheet shows it, or its place in a list, from 1.
+        flat: Whether the format has no lists, so that one can only be spelled out in a cell.
+        delimiter: What separated the cells of a text file.
+    """
+
+    name: str
+    cells: dict[str, list[Any]]
+    row_numbers: Sequence[int]
+    flat: bool = False
+    delimiter: str = ""
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.cells)
+
+    def __len__(self) -> int:
+        return len(self.row_numbers)
+
+    def __repr__(self) -> str:
+        return f"Table({self.name!r}, {len(self):,} rows, columns={self.columns})"
+
+    def rows(self) -> Iterator[dict[str, Any]]:
+        """Each row as a dict."""
+        for row in zip(*self.cells.values(), strict=True):
+            yield {k: cell for k, cell in zip(self.cells, row, strict=True) if cell is not ABSENT}
+
+    def where(self, *positions: int) -> str:
+        """Such as "row 7 of scores.csv", for the rows at these positions."""
+        shown = [str(self.row_numbers[position]) for position in positions[:5]]
+        if len(positions) > 5:
+            shown.append(f"{len(positions) - 5:,} more")
+        if len(shown) == 1:
+            return f"row {shown[0]} of {self.name}"
+        return f"rows {', '.join(shown[:-1])} and {shown[-1]} of {self.name}"
+
+    def matching(self, names: Iterable[str]) -> list[str]:
+        """The columns that have one of these names, in any letter case."""
+        folded = set(map(fold, names))
+        return [column for column in self.cells if fold(column) in folded]
+
+    def find(self, name: str) -> str:
+        """The table's own spelling of a column name."""
+        found = [name] if name in self.cells else self.matching([str(name)])
+        if not found:
+            raise DataError(f"{self.name} has no column {name!r}. {suggest(name, self.cells)}")
+        if len(found) > 1:
+            raise DataError(f"In {self.name}, {name!r} could be any of {found}. Spell it exactly.")
+        return found[0]
+
+    def values(self, name: str) -> list[Any]:
+        """A column as it was read, with None for blanks."""
+        return [None if is_blank(cell) else cell for cell in self.cells[self.find(name)]]
+
+    def texts(self, name: str) -> list[str]:
+        """A column as text without outer spaces, with "" for blanks. Use it for ids."""
+        return [cell_text(cell).strip() for cell in self.cells[self.find(name)]]
+
+    def numbers(self, name: str) -> list[float | None]:
+        """A column as numbers, with None for blanks and for marks such as "NA".
+
+        True and yes are 1; false and no are 0. The column as a whole settles whether a comma or a
+        point is its decimal mark.
+        """
+        column = self.find(name)
+        cells = [
+            cell if type(cell) in (str, int, float) else cell_text(cell)
+            for cell in self.cells[column]
+        ]
+        distinct = dict.fromkeys(cells)
+        read = {cell: readings(cell if type(cell) is str else repr(cell)) for cell in distinct}
+
+        def refuse(cell: Any, reason: str) -> DataError:
+            return DataError(
+                f"In {self.where(cells.index(cell))}, {column!r} is {cell!r:.60}, {reason}"
+            )
+
+        typed = {cell: found for cell, found in read.items() if type(cell) is str or not found}
+        marks = {".", ","}
+        for cell, found in typed.items():
+            if not found:
+                raise refuse(cell, "which is not a number. Write one, or leave the cell empty.")
+            if not (marks := marks & found.keys()):
+                raise refuse(cell, "but rows above it use another decimal mark. Use one mark.")
+        for cell, found in typed.items():
+            # Only where semicolons hint at decimal commas can 1.234 be a thousand and more.
+            if (
+                len(marks) > 1
+                and found["."] != found[","]
+                and ("," in cell or self.delimiter == ";")
+            ):
+                raise refuse(
+                    cell,
+                    f"which could be {found['.']:g} or {found[',']:g}. Write it without a "
+                    "thousands mark, or with a fourth decimal.",
+                )
+        mark = max(marks)  # the point, where both fit
+        numbers = {cell: found[mark if cell in typed else "."] for cell, found in read.items()}
+        return [numbers[cell] for cell in cells]
+
+    def to_frame(self) -> "pd.DataFrame":
+        """The table as a DataFrame of objects, indexed from 0, with None for blanks.
+
+        Nothing is converted: text stays text, and levels such as 1 and True stay apart.
+        """
+        import pandas as pd
+
+        return pd.DataFrame(
+            {name: pd.Series(self.values(name), dtype=object) for name in self.cells}
+        )

@@ -1,0 +1,203 @@
+"""The one reader of datasets, score tables and rating sheets."""
+
+import json
+import os
+from array import array
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TextIO
+
+from cafe_adapters.errors import DataError, suggest
+from cafe_adapters.files.cells import ABSENT, is_blank
+from cafe_adapters.files.grids import read_delimited, read_workbook, unique_columns
+from cafe_adapters.files.table import Table, check_size, fold
+
+__all__ = ["Table", "read_table"]
+
+MAX_BYTES = 2_000_000_000
+
+# In order of preference: any bytes at all pass for Windows-1252.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_JSON = (".json", ".jsonl", ".ndjson")
+
+
+def read_table(source: Any, *, expect: Iterable[str] = ()) -> Table:
+    """Read a table.
+
+    Args:
+        source: The path of a CSV, TSV, JSON, JSON Lines, Parquet or xlsx file; a DataFrame; a
+            list of dicts, or of texts (which become the column `text`); or a dict of columns.
+        expect: Column names that may be present. They find the header under a title, and the
+            right sheet of a workbook.
+
+    Raises:
+        DataError: It cannot be read. The message names the row and the fix.
+    """
+    if isinstance(source, Table):
+        return source
+    if isinstance(source, str | os.PathLike):
+        path = Path(source).expanduser()
+        try:
+            return _from_file(path, set(map(fold, expect)))
+        except OSError as error:
+            raise DataError(f"Cannot read {str(path):.200}: {error.strerror or error}.") from error
+    if hasattr(source, "iloc") and hasattr(source, "columns"):
+        return _from_frame(source)
+    if isinstance(source, Mapping):
+        return _from_mapping(source, "the dict")
+    if (
+        isinstance(source, Iterable)
+        and not isinstance(source, bytes)
+        and not hasattr(source, "read")
+    ):
+        return _from_records(enumerate(source, 1), "the list")
+    raise DataError(f"Give a file's path, a DataFrame or a list, not a {type(source).__name__}.")
+
+
+def _from_file(path: Path, expect: set[str]) -> Table:
+    if not path.exists():
+        near = [each.name for each in path.parent.glob(f"*{path.suffix}") if each.is_file()]
+        hint = suggest(path.name, near) if near else f"The working folder is {Path.cwd()}."
+        raise DataError(f"There is no file {str(path)!r}. {hint}")
+    if path.stat().st_size > MAX_BYTES:
+        raise DataError(f"{path.name} is over the limit of {MAX_BYTES:,} bytes. Use a part of it.")
+    suffix = path.suffix.lower()
+    if suffix in _WORKBOOKS:
+        return read_workbook(path, expect)
+    if suffix in (".parquet", ".pq"):
+        return _from_parquet(path)
+    with path.open(encoding=_encoding(path), newline="") as file:
+        if suffix in _JSON:
+            return _from_json(file, path.name)
+        return read_delimited(file, path.name, expect)
+
+
+def _encoding(path: Path) -> str:
+    from charset_normalizer import from_path
+
+    matches = from_path(path, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
+    match = min(matches, key=lambda each: _ENCODINGS.index(each.encoding), default=None)
+    if match is None or "\0" in str(match)[:100]:
+        raise DataError(f"{path.name} is not a text file that can be read. Save it as UTF-8 CSV.")
+    return "utf-8-sig" if match.encoding == "utf_8" else match.encoding
+
+
+def _from_json(file: TextIO, name: str) -> Table:
+    """Read JSON or JSON Lines, which people save under each other's suffix."""
+    lines = (line for line in file if line.strip())
+    first, second = next(lines, "").strip(), next(lines, None)
+    file.seek(0)
+    if not first:
+        raise DataError(f"{name} is empty.")
+    if second and first[0] + first[-1] in ("{}", '""'):
+        return _from_records(_json_lines(file, name), name)
+    data = _parse(file.read(), name, line=1)
+    if isinstance(data, dict):
+        one_record = second is None and not name.lower().endswith(".json")
+        if not one_record:
+            return _from_mapping(data, name)
+    return _from_records(enumerate(data if isinstance(data, list) else [data], 1), name)
+
+
+def _json_lines(file: TextIO, name: str) -> Iterator[tuple[int, Any]]:
+    for number, line in enumerate(file, 1):
+        if text := line.strip():
+            yield number, _parse(text, name, line=number)
+
+
+def _parse(text: str, name: str, *, line: int) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise DataError(
+            f"Line {line + error.lineno - 1} of {name} is not valid JSON: {error.msg} "
+            f"(column {error.colno})."
+        ) from error
+    except (RecursionError, ValueError) as error:
+        raise DataError(f"{name} holds JSON that is too deep or too long: {error}") from error
+
+
+def _from_mapping(data: Mapping[Any, Any], name: str) -> Table:
+    """Read `{"data": [records]}`, `{column: [cells]}` or one record."""
+    lists = {key: value for key, value in data.items() if isinstance(value, list | tuple)}
+    records = [key for key, value in lists.items() if value and isinstance(value[0], Mapping)]
+    if len(records) > 1:
+        raise DataError(f"{name} holds several lists of rows: {records}. Pass one of them.")
+    if records and (len(lists) == 1 or len(lists) < len(data)):
+        return _from_records(enumerate(lists[records[0]], 1), name)
+    lengths = {len(value) for value in lists.values()}
+    if len(lists) < len(data) or len(lengths) != 1:
+        raise DataError(
+            f"{name} is not a table. Give a list with an object for each row, such as "
+            '[{"id": "1", "question": "..."}], or columns of equal length.'
+        )
+    rows = lengths.pop()
+    check_size(name, rows=rows, columns=len(lists))
+    columns = unique_columns([(str(key), list(value)) for key, value in lists.items()], name)
+    return Table(name, columns, range(1, rows + 1))
+
+
+def _from_records(records: Iterable[tuple[int, Any]], name: str) -> Table:
+    columns: dict[Any, list[Any]] = {}
+    numbers = array("l")
+    for number, record in records:
+        if isinstance(record, str):
+            record = {"text": record}
+        elif not isinstance(record, dict | Mapping):
+            raise DataError(
+                f"Row {number} of {name} is a {type(record).__name__}. Each row must be a text, or "
+                'have named fields such as {"question": "...", "answer": "..."}.'
+            )
+        if record.keys() != columns.keys() or len(numbers) % 1024 == 0:
+            new = [key for key in record if key not in columns]
+            check_size(name, rows=len(numbers) + 1, columns=len(columns) + len(new))
+            columns.update({key: [ABSENT] * len(numbers) for key in new})
+        for key, column in columns.items():
+            column.append(record.get(key, ABSENT))
+        numbers.append(number)
+    named = [(str(key), column) for key, column in columns.items()]
+    return Table(name, unique_columns(named, name), numbers)
+
+
+def _from_frame(frame: Any) -> Table:
+    name = "the DataFrame"
+    check_size(name, rows=len(frame), columns=len(frame.columns))
+    if levels := [n for n in frame.index.names if n is not None and n not in frame.columns]:
+        frame = frame.reset_index(level=levels)
+    named = [
+        (str(title), column.astype(object).where(column.notna(), None).tolist())
+        for title, column in frame.items()
+    ]
+    columns = unique_columns(named, name)
+    return _without_blank_rows(Table(name, columns, range(1, len(frame) + 1)))
+
+
+def _from_parquet(path: Path) -> Table:
+    import pyarrow
+    from pyarrow.parquet import ParquetFile
+
+    try:
+        with ParquetFile(path) as file:
+            check_size(path.name, rows=file.metadata.num_rows, columns=len(file.schema_arrow))
+            data = file.read()
+    except pyarrow.ArrowException as error:
+        raise DataError(f"{path.name} is not a readable Parquet file: {error}") from error
+    named = [
+        (title, column.to_pylist())
+        for title, column in zip(data.column_names, data.columns, strict=True)
+        if not title.startswith("__index_level_")  # row positions, which pandas adds
+    ]
+    columns = unique_columns(named, path.name)
+    return _without_blank_rows(Table(path.name, columns, range(1, data.num_rows + 1)))
+
+
+def _without_blank_rows(table: Table) -> Table:
+    blank: Iterable[int] = range(len(table))
+    for column in table.cells.values():
+        blank = {position for position in blank if is_blank(column[position])}
+    if not blank:
+        return table
+    kept = [position for position in range(len(table)) if position not in blank]
+    cells = {name: [column[position] for position in kept] for name, column in table.cells.items()}
+    return Table(table.name, cells, [table.row_numbers[position] for position in kept])
