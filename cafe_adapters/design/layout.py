@@ -1,18 +1,20 @@
 """Which configurations a study runs, and which items get which."""
 
-import itertools
-import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from numbers import Integral
+from typing import TYPE_CHECKING
 
 from cafe_adapters.design.factors import Factor
-from cafe_adapters.design.labels import Label
-from cafe_adapters.errors import InputError
+from cafe_adapters.design.space import MAX_LISTED, Exclusion, Levels, Space
+from cafe_adapters.errors import InputError, suggest
 
-Levels = dict[str, Label]
-Exclusion = Sequence[Mapping[str, Any]] | Callable[[Mapping[str, Any]], bool] | None
+if TYPE_CHECKING:
+    from cafe_adapters.design.reduced import Choice
 
+__all__ = ["Exclusion", "Layout", "Levels", "lay_out"]
+
+DESIGNS = ("full", "fractional", "optimal", "rotated")
 MAX_CONFIGURATIONS = 10_000
 
 
@@ -48,9 +50,115 @@ def lay_out(
     replications: int = 1,
     seed: int = 0,
 ) -> Layout:
-    """Work out a design."""
-    if (size := math.prod(len(factor.labels) for factor in factors)) > MAX_CONFIGURATIONS:
-        raise InputError(f"These factors make {size:,} configurations.")
-    names = [factor.name for factor in factors]
-    rows = itertools.product(*(factor.labels for factor in factors))
-    return Layout("full factorial", [dict(zip(names, row, strict=True)) for row in rows])
+    """Work out a design. The same arguments always give the same one.
+
+    Args:
+        design: One of `DESIGNS`. None is the full factorial, or the best fraction in the budget.
+        exclude: Partial configurations to leave out, or a function that is true of those.
+        max_configurations: A budget of distinct configurations.
+        max_cells: A budget of calls to the system, over all items and replicates.
+    """
+    if design is not None and design not in DESIGNS:
+        raise InputError(f"There is no design {design!r}. {suggest(design, DESIGNS)}")
+    for option, limit in (("max_configurations", max_configurations), ("max_calls", max_cells)):
+        if limit is not None and (not isinstance(limit, Integral) or limit < 1):
+            raise InputError(f"`{option}` must be a whole number of 1 or more, not {limit!r}.")
+    space = Space(factors, exclude, seed)
+    budget = _Budget(max_configurations, max_cells, max(1, items), replications)
+    warnings = _cost_of_exclusions(space)
+    notes = []
+    if space.excluded and space.complete:
+        notes.append(f"`exclude` leaves out {space.excluded:,} of the combinations.")
+    size = len(space.rows)
+    fits = space.complete and (budget.runs is None or size <= budget.runs)
+    if design == "full" or size == 1 or (design is None and (fits or budget.runs is None)):
+        if not space.complete or size > MAX_CONFIGURATIONS:
+            count = f"{size:,}" if space.complete else f"over {MAX_LISTED:,}"
+            raise InputError(
+                f"These factors make {count} configurations; the limit is {MAX_CONFIGURATIONS:,}. "
+                "Set `max_configurations` to run a fraction of them, or vary fewer factors."
+            )
+        budget.require(size, "The full factorial needs")
+        configurations = [space.levels(row) for row in space.rows]
+        return Layout("full factorial", configurations, notes=notes, warnings=warnings)
+
+    choice = _reduce(space, design, budget, seed)
+    run = set(choice.rows)
+    candidates = [space.levels(row) for row in space.rows if space.complete and row not in run]
+    if not space.complete:
+        notes.append(f"With over {MAX_LISTED:,} configurations, those not run are not predicted.")
+    configurations = [space.levels(row) for row in choice.rows]
+    notes, warnings = choice.notes + notes, choice.warnings + warnings
+    return Layout(choice.name, configurations, candidates, choice.blocks, notes, warnings)
+
+
+@dataclass(frozen=True)
+class _Budget:
+    configurations: int | None
+    cells: int | None
+    items: int
+    replications: int
+
+    @property
+    def per_item(self) -> int | None:
+        return None if self.cells is None else int(self.cells // (self.items * self.replications))
+
+    @property
+    def runs(self) -> int | None:
+        """The most configurations that every item can get."""
+        limits = (self.configurations, self.per_item)
+        return min((int(limit) for limit in limits if limit is not None), default=None)
+
+    def require(self, runs: int, need: str) -> None:
+        if self.configurations is not None and runs > self.configurations:
+            raise InputError(
+                f"{need} {runs:,} configurations, but `max_configurations` is "
+                f"{self.configurations:,}. Raise it, or drop factors or levels."
+            )
+        if self.per_item is not None and runs > self.per_item:
+            each = self.items * self.replications
+            raise InputError(
+                f"{need} {runs * each:,} calls ({runs:,} configurations × {self.items:,} items × "
+                f"{self.replications} replicates), but `max_calls` is {self.cells:,}. Raise it, or "
+                "use fewer items, replicates or levels."
+            )
+
+
+def _reduce(space: Space, design: str | None, budget: _Budget, seed: int) -> "Choice":
+    from cafe_adapters.design import reduced  # loads NumPy
+
+    def binding(limit: int | None) -> int | None:
+        return None if limit is None or (space.complete and limit >= len(space.rows)) else limit
+
+    # A rotation spreads its calls over the items, so they do not limit its configurations.
+    whole = replace(budget, cells=None) if design == "rotated" else budget
+    whole.require(reduced.fewest_runs(space), "Estimating every main effect needs")
+    runs = binding(whole.runs)
+    if design == "fractional":
+        return reduced.fractional(space, runs)
+    if design == "optimal":
+        return reduced.optimal(space, runs, seed=seed)
+    if runs is None:
+        choice = reduced.Choice("full factorial", space.rows)
+    else:
+        choice = reduced.best_fraction(space, runs, seed=seed)
+    if design == "rotated":
+        return reduced.rotated(
+            space, choice, per_item=budget.per_item, items=budget.items, seed=seed
+        )
+    return choice
+
+
+def _cost_of_exclusions(space: Space) -> list[str]:
+    if not space.excluded:
+        return []
+    from cafe_adapters.design.reduced import confounded  # loads NumPy
+
+    lost = [
+        f"{factor.name}={label}"
+        for factor, used in zip(space.factors, map(set, zip(*space.rows, strict=True)), strict=True)
+        for level, label in enumerate(factor.labels)
+        if level not in used
+    ]
+    warnings = [f"`exclude` leaves no configuration with {', '.join(lost[:8])}."] if lost else []
+    return warnings + confounded(space)

@@ -41,7 +41,7 @@ def read_table(source: Any, *, expect: Iterable[str] = ()) -> Table:
         try:
             return _from_file(path, set(map(fold, expect)))
         except OSError as error:
-            raise DataError(f"Cannot read {str(path):.200}: {error.strerror or error}.") from error
+            raise DataError(f"Cannot read {path!s:.200}: {error.strerror or error}.") from error
     if hasattr(source, "iloc") and hasattr(source, "columns"):
         return _from_frame(source)
     if isinstance(source, Mapping):
