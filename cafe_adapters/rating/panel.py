@@ -6,6 +6,7 @@ from typing import Any
 
 from cafe_adapters.errors import InputError
 from cafe_adapters.rating.functions import Metric, as_metric
+from cafe_adapters.rating.judge import LLMJudge
 from cafe_adapters.rating.rater import Rater
 from cafe_adapters.rating.rubrics import Rubric
 
@@ -24,7 +25,7 @@ def as_raters(judge: Any, rubric: Any) -> list[Rater]:
                 f"{each!r:.80} is not a rubric. Give a ca.Rubric, such as ca.rubrics.CORRECTNESS."
             )
     judges = [each if isinstance(each, Rater) else as_metric(each) for each in _listed(judge)]
-    open_judges = [each for each in judges if not hasattr(each, "rubric")]
+    open_judges = [each for each in judges if isinstance(each, LLMJudge) and not each.has_rubric]
     if open_judges and not rubrics:
         raise InputError("An LLM judge needs a rubric, such as rubric=ca.rubrics.CORRECTNESS.")
     by_name = {each.name: each for each in rubrics}
@@ -32,7 +33,7 @@ def as_raters(judge: Any, rubric: Any) -> list[Rater]:
 
     raters: list[Rater] = []
     for each in judges:
-        if not hasattr(each, "rubric"):
+        if isinstance(each, LLMJudge) and not each.has_rubric:
             raters += [each.on(criterion) for criterion in by_name.values()]
         elif isinstance(each, Metric) and each.assumed:
             adopted = by_name.get(each.name, spare)
