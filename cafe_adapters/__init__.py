@@ -19,6 +19,7 @@ _HOMES = {
     "LLMJudge": "rating.judge",
     "Pipeline": "adapters.pipeline",
     "complete": "adapters.pipeline",
+    "Ray": "execution.ray",
     "Result": "result",
     "load_result": "result",
     "Rubric": "rating.rubrics",

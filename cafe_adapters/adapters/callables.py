@@ -1,0 +1,59 @@
+"""Any `run(config, item)` function as a system."""
+
+import functools
+import inspect
+from collections.abc import Callable, Collection
+from typing import Any
+
+from cafe_adapters.adapters.system import Config, System, Variant
+from cafe_adapters.errors import InputError
+from cafe_adapters.execution.loop import is_async
+from cafe_adapters.fingerprints import describe
+from cafe_adapters.values import Item
+
+
+class CallableSystem(System):
+    """A black box: it takes any factor, and reads the levels from `config` itself."""
+
+    def __init__(self, run: Callable[..., Any]) -> None:
+        self.run = run
+
+    def variant(self, config: Config) -> Variant:
+        # A new dict for each call, so that a function which changes it harms no other cell.
+        def blocking(item: Item) -> Any:
+            return self.run(dict(config), item)
+
+        async def awaited(item: Item) -> Any:
+            return await self.run(dict(config), item)
+
+        run = self.run.func if isinstance(self.run, functools.partial) else self.run
+        return awaited if is_async(run) else blocking
+
+    def fingerprint(self, config: Config) -> Any:
+        return describe(self.run)
+
+    def accepted(self, config: Config) -> Collection[str] | None:
+        return None
+
+
+def as_system(system: Any) -> System:
+    """A `System` from whatever a user passes as one."""
+    if isinstance(system, System):
+        return system
+    packages = {cls.__module__.partition(".")[0] for cls in type(system).__mro__}
+    if "langchain_core" in packages:
+        from cafe_adapters.adapters.langchain import from_langchain
+
+        return from_langchain(system)
+    if "dspy" in packages:
+        from cafe_adapters.adapters.dspy import from_dspy
+
+        return from_dspy(system)
+    try:
+        inspect.signature(system).bind({}, {})
+    except TypeError:
+        raise InputError(
+            "A system is a function run(config, item), or comes from from_langchain, from_dspy, "
+            f"from_http or Pipeline. This {type(system).__name__} cannot be called that way."
+        ) from None
+    return CallableSystem(system)

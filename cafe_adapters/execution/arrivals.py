@@ -1,0 +1,40 @@
+"""Checking that every level reached the system, so that a dropped one is not called "no effect"."""
+
+import json
+
+from cafe_adapters.design.labels import Label
+from cafe_adapters.execution.plan import Plan
+from cafe_adapters.store.rows import Answer, ConfigurationSpec
+
+
+class Arrivals:
+    """The levels that an adapter watches for, and which of them it has seen in some answer.
+
+    A level needs only one sighting, since a stage behind a branch runs for only some items.
+    """
+
+    def __init__(self, plan: Plan) -> None:
+        self._watched: list[set[tuple[str, Label]]] = []
+        self._knobs = knobs = plan.subject.knobs
+        for settings, levels in zip(plan.settings, plan.layout.configurations, strict=True):
+            watched = set(plan.subject.system.watched(settings)) & settings.keys()
+            self._watched.append({pair for pair in levels.items() if watched & knobs[pair[0]]})
+        self._answered: set[tuple[str, Label]] = set()
+        self._seen: set[tuple[str, Label]] = set()
+
+    def observe(self, configuration: ConfigurationSpec, answer: Answer) -> None:
+        unseen = self._watched[configuration["position"]] - self._seen
+        if unseen and answer.status == "ok" and configuration["mode"] == "answer":
+            arrived = set(json.loads(answer.details or "{}").get("arrived", ()))
+            self._answered |= unseen
+            self._seen |= {pair for pair in unseen if arrived & self._knobs[pair[0]]}
+
+    def complaint(self) -> str | None:
+        """A sentence on the levels that were never seen, if there are any."""
+        unseen = sorted(f"{name}={label}" for name, label in self._answered - self._seen)
+        if not unseen:
+            return None
+        return (
+            f"{', '.join(unseen)} never reached a model or retriever: the stage was not called for "
+            "any item, or the system calls its own copy of it. Nothing can be said of its effect."
+        )

@@ -1,0 +1,50 @@
+"""How a sitting ends: what it says, what it hands back, and what it closes."""
+
+import sys
+from typing import NamedTuple
+
+from cafe_adapters.errors import StudyStopped
+from cafe_adapters.execution.progress import say
+from cafe_adapters.execution.session import CapReached, Tally
+from cafe_adapters.store.record import Record
+
+_GO_ON = "What was finished is saved. Run the study again to continue."
+
+
+class Outcome(NamedTuple):
+    """How a sitting ended. The error is handed over, since Ctrl-C must not be raised in a loop."""
+
+    record: Record
+    error: BaseException | None
+    complaint: str | None = None  # about levels that were never seen
+
+
+def explained(error: BaseException | None, tally: Tally) -> BaseException | None:
+    """Say how the sitting ended, and return what is left to raise."""
+    if error is None:
+        lost = {"answers failed": tally.failed, "answers are missing": tally.missing}
+        lost["verdicts are missing"] = tally.unrated
+        if counts := [f"{number:,} {what}" for what, number in lost.items() if number]:
+            say(f"Finished, but {' and '.join(counts)}. Resume the study to try them again.")
+    elif isinstance(error, CapReached):
+        say(f"{error} Stopped at {_done(tally)}. Run again with a higher cap to continue.")
+        return None
+    elif isinstance(error, StudyStopped):
+        return StudyStopped(f"{error}\n{_GO_ON}")
+    elif isinstance(error, KeyboardInterrupt):
+        say_interrupted(tally)
+    return error
+
+
+def say_interrupted(tally: Tally) -> None:
+    say(f"Stopped at {_done(tally)}. {_GO_ON}")
+
+
+def _done(tally: Tally) -> str:
+    return f"{tally.stored + tally.answered:,} of {tally.cells:,} answers"
+
+
+async def close_connections() -> None:
+    # Only if something made one: httpx is not worth importing for this.
+    if module := sys.modules.get("cafe_adapters.execution.connections"):
+        await module.close_connections()

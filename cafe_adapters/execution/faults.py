@@ -1,0 +1,114 @@
+"""Whose fault an error is, and whether trying again can help.
+
+Errors arrive from httpx, provider SDKs, LangChain and DSPy, wrapped in one another. They are read
+by their attributes and class names, so that none of those libraries has to be imported.
+"""
+
+import time
+from collections.abc import Iterator
+from email.utils import parsedate_to_datetime
+from typing import Any, Literal, NamedTuple
+
+from cafe_adapters.redaction import redact
+from cafe_adapters.values import valid_text
+
+Kind = Literal["error", "transient", "timeout", "rate_limit", "unreachable", "credentials"]
+
+_LONGEST_MESSAGE = 2_000
+_BY_CLASS: list[tuple[Kind, set[str]]] = [
+    (
+        "unreachable",
+        {"ConnectError", "ConnectTimeout", "ConnectionRefusedError", "gaierror", "PoolTimeout"},
+    ),
+    ("rate_limit", {"RateLimitError", "ModelRateLimitError", "LMRateLimitError"}),
+    (
+        "timeout",
+        {"TimeoutError", "TimeoutException", "ReadTimeout", "APITimeoutError", "LMTimeoutError"},
+    ),
+    (
+        "transient",
+        {"ConnectionError", "TransportError", "APIConnectionError", "LMTransportError"}
+        | {"IncompleteRead", "IncompleteStreamError", "ModelAPIError", "ModelConnectionError"},
+    ),
+]
+
+
+class Fault(NamedTuple):
+    kind: Kind
+    message: str
+    retry_after: float | None = None
+
+    @property
+    def is_missing(self) -> bool:
+        """It says nothing about the system's quality, so it must not count as a low score."""
+        return self.kind in ("rate_limit", "unreachable", "credentials")
+
+
+def classify(error: BaseException) -> Fault:
+    """What went wrong, in words that are safe to store."""
+    chain = list(_causes(error))
+    message = _message(error)
+    for each in chain:
+        if (status := _status(each)) is not None:
+            return Fault(_by_status(status, message), message, _retry_after(chain))
+    names = {cls.__name__ for each in chain for cls in type(each).__mro__}
+    kind = next((kind for kind, known in _BY_CLASS if names & known), "error")
+    if kind != "error" and len(chain) > 1:  # an SDK's "Connection error." names no cause
+        message = f"{message} ({_message(chain[-1])})"
+    return Fault(kind, message, _retry_after(chain))
+
+
+def _message(error: BaseException) -> str:
+    text = f"{type(error).__name__}: {error}".removesuffix(": ")
+    # Cut after masking, so that no half of a secret is left.
+    return valid_text(redact(text[: 10 * _LONGEST_MESSAGE]))[:_LONGEST_MESSAGE]
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        if isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        else:
+            error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+
+
+def _status(error: BaseException) -> int | None:
+    for holder in (error, getattr(error, "response", None)):
+        for name in ("status_code", "status", "code"):
+            status = getattr(holder, name, None)
+            if isinstance(status, int) and 400 <= status < 600:
+                return status
+    return None
+
+
+def _by_status(status: int, message: str) -> Kind:
+    if status in (401, 402) or "insufficient_quota" in message:
+        return "credentials"
+    if status == 429:
+        return "rate_limit"
+    return "transient" if status == 408 or (status >= 500 and status != 501) else "error"
+
+
+def _retry_after(chain: list[BaseException]) -> float | None:
+    for error in chain:
+        headers: Any = getattr(getattr(error, "response", error), "headers", None) or {}
+        value = getattr(error, "retry_after", None)
+        if value is None and hasattr(headers, "get"):
+            value = headers.get("retry-after")
+        if value is not None and (seconds := _seconds(str(value))) is not None:
+            return max(0.0, seconds)
+    return None
+
+
+def _seconds(header: str) -> float | None:
+    """`Retry-After` holds seconds or a date."""
+    try:
+        return float(header)
+    except ValueError:
+        try:
+            return parsedate_to_datetime(header).timestamp() - time.time()
+        except ValueError:
+            return None

@@ -1,0 +1,126 @@
+"""One sitting of a run, from opening its store to saying how it ended."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from cafe_adapters.adapters.system import System
+from cafe_adapters.errors import FactorError, StudyStopped
+from cafe_adapters.execution.answering import Answerer, Job, Lane
+from cafe_adapters.execution.arrivals import Arrivals
+from cafe_adapters.execution.ending import Outcome, close_connections, explained, say_interrupted
+from cafe_adapters.execution.judging import Judging
+from cafe_adapters.execution.plan import Plan
+from cafe_adapters.execution.prices import PriceList
+from cafe_adapters.execution.progress import progress_bar, say
+from cafe_adapters.execution.scheduler import CellKey, Scheduler
+from cafe_adapters.execution.session import CapReached, Options, Session, opening_tally
+from cafe_adapters.execution.specs import write_spec
+from cafe_adapters.store.record import Record
+from cafe_adapters.store.rows import Mode, Spec, Status
+from cafe_adapters.store.writer import Store
+
+
+class Executor(Protocol):
+    """Answers cells somewhere other than in this process."""
+
+    def lanes(self, system: System, job: Job) -> contextlib.AbstractAsyncContextManager[list[Lane]]:
+        """Start the workers, and stop them afterwards."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Runner:
+    """Runs a plan against its store."""
+
+    plan: Plan
+    path: Path
+    options: Options
+    prices: PriceList
+    share_calls: bool
+    resume: bool | None
+    modes: Sequence[Mode] = ("answer",)
+    executor: Executor | None = None
+
+    async def run(self) -> Outcome:
+        """Answer and rate every cell that is not stored."""
+        async with self._sitting(None) as (session, scheduler, arrivals):
+            store, tally = session.store, session.tally
+            if tally.stored:
+                say(f"Continuing: {tally.stored:,} of {tally.cells:,} answers are already stored.")
+            store.set_state("running")
+            try:
+                with progress_bar(tally, wanted=self.options.progress):
+                    await scheduler.run()
+            except asyncio.CancelledError:
+                store.set_state("stopped")
+                say_interrupted(tally)
+                raise
+            error = _verdict(session, scheduler)
+            if error is None and (complaint := arrivals.complaint()):
+                spec = store.record().spec
+                store.save_spec({**spec, "notes": [*spec["notes"], complaint]})
+                error = FactorError(complaint)
+            store.set_state("stopped" if error else "finished")
+            return Outcome(store.record(), explained(error, tally))
+
+    async def trial(self, pick: Callable[[Spec], set[CellKey]]) -> Outcome:
+        """Answer and rate a few cells, which the run will then reuse."""
+        async with self._sitting(pick) as (session, scheduler, arrivals):
+            await scheduler.run()
+            return Outcome(session.store.record(), session.error, arrivals.complaint())
+
+    @contextlib.asynccontextmanager
+    async def _sitting(
+        self, pick: Callable[[Spec], set[CellKey]] | None
+    ) -> AsyncIterator[tuple[Session, Scheduler, Arrivals]]:
+        plan = self.plan
+        async with contextlib.AsyncExitStack() as stack:
+            stack.push_async_callback(close_connections)
+            job = Job(plan.settings, self.options.timeout, self.prices, self.share_calls)
+            lanes: list[Lane] = [Answerer(plan.subject.system, job)]
+            store = stack.enter_context(Store(self.path))
+            if self.executor is not None:
+                lanes = await stack.enter_async_context(
+                    self.executor.lanes(plan.subject.system, job)
+                )
+            earlier = store.choose_run(self.resume)
+            spec = write_spec(plan, self.modes, earlier.spec if earlier else None)
+            keys = (item.content_key for item in spec["items"])
+            store.save_spec(spec, zip(keys, plan.dataset, strict=True))
+            has_worked = earlier is not None and earlier.has_answered()
+            keep = self._standing(earlier, has_worked)
+            session = Session(
+                store, self.options, self.prices, opening_tally(store, spec, plan.dataset, keep)
+            )
+            arrivals = Arrivals(plan)
+            scheduler = Scheduler(
+                session,
+                spec,
+                plan.dataset,
+                lanes,
+                Judging(session, plan.ratings.raters),
+                keep=keep,
+                only=pick(spec) if pick else None,
+                has_worked=session.tally.stored > 0,
+                arrivals=arrivals,
+            )
+            yield session, scheduler, arrivals
+
+    def _standing(self, earlier: Record | None, has_worked: bool) -> Sequence[Status]:
+        """Failures stand unless retried on purpose: second chances would flatter a flaky system."""
+        if earlier is None:
+            return ()
+        retry = self.resume or earlier.state == "trial" or not has_worked
+        return ("ok",) if retry else ("ok", "failed")
+
+
+def _verdict(session: Session, scheduler: Scheduler) -> BaseException | None:
+    """Why the run did not finish, if it did not."""
+    tally, watch = session.tally, scheduler.watch
+    if session.error is None and not watch.has_worked and watch.last_fault:
+        return StudyStopped(f"The system failed every call. {watch.last_fault.message}")
+    whole = tally.stored + tally.answered == tally.cells and tally.rated == tally.to_rate
+    return None if whole and isinstance(session.error, CapReached) else session.error

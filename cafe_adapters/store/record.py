@@ -1,0 +1,159 @@
+"""Reading one run as it stood at one moment, with no lock and none of the user's code."""
+
+import contextlib
+import json
+import sqlite3
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from cafe_adapters.errors import StoreError
+from cafe_adapters.store.database import connect, explained
+from cafe_adapters.store.rows import (
+    Answer,
+    ConfigurationSpec,
+    ItemSpec,
+    Rating,
+    Spec,
+    State,
+    configurations_for,
+    count_cells,
+)
+from cafe_adapters.values import Item
+
+
+class StoredCell(NamedTuple):
+    """An answer, with the item and configuration that its keys stand for."""
+
+    item: Item
+    content_key: str
+    configuration: ConfigurationSpec
+    answer: Answer
+
+
+class Spending(NamedTuple):
+    """Money really spent on a run, retries included. `None` where no price is known."""
+
+    system_usd: float | None
+    judge_usd: float | None
+    calls_made: int
+    calls_shared: int
+    unpriced: bool  # some calls had no price, so the figures are a floor
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """One run of a study. Later writes to the file do not change what it shows."""
+
+    path: Path
+    run: int
+    uid: str
+    started_at: float
+    state: State
+    spec: Spec
+    _last: dict[str, int]
+
+    @cached_property
+    def items(self) -> list[Item]:
+        """The run's items, in the order of `spec["items"]`."""
+        wanted = {item.content_key for item in self.spec["items"]}
+        stored = self._select("SELECT content_key, item FROM items")
+        texts = {key: text for key, text in stored if key in wanted}
+        return [json.loads(texts[item.content_key]) for item in self.spec["items"]]
+
+    @cached_property
+    def planned(self) -> int:
+        """How many cells the whole run has."""
+        return count_cells(self.spec, self.items)
+
+    def cells(self, *, details: bool = False) -> Iterator[StoredCell]:
+        """The stored cells in the design's order, one item at a time in memory."""
+        columns = ", ".join(Answer._fields if details else [*Answer._fields[:-1], "NULL"])
+        query = (
+            f"SELECT {columns} FROM answers WHERE run = ? AND item_key = ? AND id <= ? ORDER BY id"
+        )
+        replicates = range(self.spec["replications"])
+        with _reading(self.path) as connection:
+            for keys, item in zip(self.spec["items"], self.items, strict=True):
+                rows = connection.execute(query, (self.run, keys.key, self._last["answers"]))
+                latest = {(row[1], row[2]): row for row in rows}
+                for each in configurations_for(self.spec, keys, item):
+                    for replicate in replicates:
+                        if row := latest.get((each["key"], replicate)):
+                            yield StoredCell(item, keys.content_key, each, Answer._make(row))
+
+    def ratings(self) -> dict[tuple[str, str, str, int], Rating]:
+        """The verdicts of the run's raters, by rater key, content key, subject and pass."""
+        current = {rater["key"] for rater in self.spec["raters"]}
+        rows = self._own("ratings", ", ".join(Rating._fields), "ORDER BY id")
+        return {row[:4]: Rating._make(row) for row in rows if row[0] in current}
+
+    def samples(self) -> list[Any]:
+        """Each draw of answers for people to rate, oldest first."""
+        return [json.loads(text) for (text,) in self._own("samples", "sample", "ORDER BY id")]
+
+    @cached_property
+    def spending(self) -> Spending:
+        [(system, made, shared, unpriced)] = self._own(
+            "answers",
+            "sum(spent_usd), total(calls_made), total(calls_shared), "
+            "max(status = 'ok' AND spent_usd IS NULL)",
+        )
+        [(judge, unpriced_verdicts)] = self._own(
+            "ratings", "sum(cost_usd), max(reply IS NOT NULL AND cost_usd IS NULL)"
+        )
+        return Spending(system, judge, int(made), int(shared), bool(unpriced or unpriced_verdicts))
+
+    def has_answered(self) -> bool:
+        """Whether the system has given even one answer."""
+        return any(self._own("answers", "1", "AND status = 'ok' LIMIT 1"))
+
+    def _own(self, table: str, columns: str, rest: str = "") -> Iterator[Any]:
+        query = f"SELECT {columns} FROM {table} WHERE run = ? AND id <= ? {rest}"
+        return self._select(query, self.run, self._last[table])
+
+    def _select(self, query: str, *values: Any) -> Iterator[Any]:
+        with _reading(self.path) as connection:
+            yield from connection.execute(query, values)
+
+
+def latest_run(connection: sqlite3.Connection, *, trials: bool) -> tuple[int, State] | None:
+    """The latest run's id and state. Without `trials`, a preflight's is a last resort."""
+    order = "id DESC" if trials else "state = 'trial', id DESC"
+    latest: tuple[int, State] | None = connection.execute(
+        f"SELECT id, state FROM runs ORDER BY {order}"
+    ).fetchone()
+    return latest
+
+
+def read_record(path: Path, run: int | None = None) -> Record:
+    """A run by its number, counted from the end if negative; by default the latest."""
+    with _reading(path) as connection:
+        connection.execute("BEGIN")
+        real = [n for (n,) in connection.execute("SELECT id FROM runs WHERE state != 'trial'")]
+        if run is None:
+            run = (latest_run(connection, trials=False) or (1,))[0]
+        elif -len(real) <= run < 0:
+            run = real[run]
+        found = connection.execute(
+            "SELECT uid, started_at, state, spec FROM runs JOIN specs ON specs.run = runs.id "
+            "WHERE runs.id = ? ORDER BY specs.id DESC LIMIT 1",
+            (run,),
+        ).fetchone()
+        if found is None:
+            raise StoreError(f"{path} has no run {run}. Its runs: {real or 'none'}.")
+        last = {
+            table: connection.execute(f"SELECT max(id) FROM {table}").fetchone()[0] or 0
+            for table in ("answers", "ratings", "samples")
+        }
+    spec = json.loads(found[3])
+    spec["items"] = [ItemSpec(*item) for item in spec["items"]]
+    return Record(path, run, found[0], found[1], found[2], spec, last)
+
+
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[sqlite3.Connection]:
+    with explained(path, "read"), contextlib.closing(connect(path)) as connection:
+        yield connection

@@ -1,0 +1,157 @@
+"""Writing to a study's file: one process at a time, and each row within moments of arriving."""
+
+import contextlib
+import json
+import threading
+import time
+import uuid
+from collections import deque
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Self
+
+from filelock import FileLock, Timeout
+
+from cafe_adapters.errors import StoreError
+from cafe_adapters.redaction import scrub
+from cafe_adapters.store.database import connect, explained
+from cafe_adapters.store.record import Record, latest_run, read_record
+from cafe_adapters.store.rows import Answer, Rating, Spec, State
+from cafe_adapters.values import Item
+
+_FLUSH_SECONDS = 0.03
+_MOST_UNSAVED = 5_000
+
+
+class Store:
+    """A study's file, locked for writing while the `with` block lasts.
+
+    Rows are saved in batches by a thread, so a system that blocks the event loop cannot delay them.
+    """
+
+    def __init__(self, path: Path, *, run: int = 0) -> None:
+        self.path = path
+        self.run = run
+        self._unsaved: dict[str, deque[Any]] = {"answers": deque(), "ratings": deque()}
+        self._turn = threading.RLock()
+        self._closing = threading.Event()
+        self._error: StoreError | None = None
+
+    def __enter__(self) -> Self:
+        with explained(self.path, "open"), contextlib.ExitStack() as stack:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                stack.enter_context(FileLock(f"{self.path}.lock", timeout=0, thread_local=False))
+            except Timeout:
+                raise StoreError(
+                    f"Another run of this study is using {self.path}. "
+                    "Wait for it, or give this study another name."
+                ) from None
+            self._connection = connect(self.path, create=True)
+            stack.callback(self._connection.close)
+            saver = threading.Thread(target=self._keep_saving, name="cafe-store", daemon=True)
+            saver.start()
+            stack.callback(self.flush)
+            stack.callback(saver.join)
+            stack.callback(self._closing.set)
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._stack.close()
+
+    def choose_run(self, resume: bool | None) -> Record | None:
+        """Pick the run to write to, and return what it holds if it is an earlier one.
+
+        By default an unfinished run is continued and a finished one is not.
+        """
+        with self._turn, explained(self.path, "read"):
+            latest = latest_run(self._connection, trials=not resume)
+        if latest and resume is not False and (resume or latest[1] != "finished"):
+            self.run = latest[0]
+            return self.record()
+        self.run = 0
+        return None
+
+    def save_spec(self, spec: Spec, items: Iterable[tuple[str, Item]] = ()) -> None:
+        """Say what the run now consists of. The first spec creates the run."""
+        with self._turn, explained(self.path, "write to"), self._connection as connection:
+            if not self.run:
+                created = connection.execute(
+                    "INSERT INTO runs VALUES (NULL, ?, ?, 'trial')", (uuid.uuid4().hex, time.time())
+                )
+                self.run = created.lastrowid or 0
+            connection.executemany(
+                "INSERT OR IGNORE INTO items VALUES (?, ?)",
+                ((key, scrub(json.dumps(dict(item)))) for key, item in items),
+            )
+            connection.execute(
+                "INSERT INTO specs VALUES (NULL, ?, ?)", (self.run, json.dumps(spec))
+            )
+
+    def save_sample(self, sample: Any) -> None:
+        """Keep, as JSON data, which answers were drawn for people to rate, and how."""
+        self._execute("INSERT INTO samples VALUES (NULL, ?, ?)", self.run, json.dumps(sample))
+
+    def set_state(self, state: State) -> None:
+        self.flush()
+        self._execute("UPDATE runs SET state = ? WHERE id = ?", state, self.run)
+
+    def add(self, row: Answer | Rating) -> None:
+        """Queue a row. Raises `StoreError` once saving has failed, so that spending stops."""
+        unsaved = self._unsaved["answers" if type(row) is Answer else "ratings"]
+        unsaved.append(row)
+        if self._error or len(unsaved) > _MOST_UNSAVED:
+            self.flush()
+
+    def answers_to(self, item_key: str) -> dict[tuple[str, int], Answer]:
+        """The stored answers to one item, by configuration and replicate."""
+        rows = self._execute(
+            f"SELECT {', '.join(Answer._fields)} FROM answers "
+            "WHERE run = ? AND item_key = ? ORDER BY id",
+            self.run,
+            item_key,
+        )
+        return {(row[1], row[2]): Answer._make(row) for row in rows}
+
+    def rated(self, content_key: str) -> set[tuple[str, str, int]]:
+        """The rater, subject and pass of each settled verdict on one item."""
+        return set(
+            self._execute(
+                "SELECT rater_key, subject, pass_number FROM ratings "
+                "WHERE run = ? AND content_key = ? AND error IS NULL",
+                self.run,
+                content_key,
+            )
+        )
+
+    def record(self) -> Record:
+        """The run as it stands."""
+        self.flush()
+        return read_record(self.path, self.run)
+
+    def flush(self) -> None:
+        with self._turn, explained(self.path, "write to"):
+            for table, unsaved in self._unsaved.items():
+                if rows := [unsaved.popleft() for _ in range(len(unsaved))]:
+                    marks = ", ".join("?" * len(rows[0]))
+                    try:
+                        with self._connection:
+                            self._connection.executemany(
+                                f"INSERT INTO {table} VALUES (NULL, {self.run}, {marks})", rows
+                            )
+                    except BaseException:
+                        unsaved.extendleft(reversed(rows))  # there may be room at the next try
+                        raise
+            self._error = None
+
+    def _keep_saving(self) -> None:
+        while not self._closing.wait(_FLUSH_SECONDS):
+            try:
+                self.flush()
+            except StoreError as error:
+                self._error = error
+
+    def _execute(self, statement: str, *values: Any) -> list[Any]:
+        with self._turn, explained(self.path, "use"), self._connection as connection:
+            return connection.execute(statement, values).fetchall()

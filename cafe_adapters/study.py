@@ -1,0 +1,226 @@
+"""`Study`: it joins a system, a design, a dataset and raters."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack
+
+from cafe_adapters.design.factors import Factor
+from cafe_adapters.design.layout import Exclusion, lay_out
+from cafe_adapters.errors import InputError, TrackingError
+from cafe_adapters.execution.loop import block_on, in_thread
+from cafe_adapters.execution.plan import Plan, find_ratings, find_subject
+from cafe_adapters.execution.prices import PriceList, check_prices
+from cafe_adapters.execution.progress import say
+from cafe_adapters.execution.runner import Executor, Outcome, Runner
+from cafe_adapters.execution.session import Limits, Options, check_count
+from cafe_adapters.files.datasets import load_dataset
+from cafe_adapters.rating.panel import as_raters
+from cafe_adapters.rating.rubrics import Rubric
+from cafe_adapters.redaction import remember_environment
+from cafe_adapters.result import Result
+from cafe_adapters.store.database import study_path
+from cafe_adapters.store.rows import Mode
+
+if TYPE_CHECKING:
+    from cafe_adapters.execution.preflight import Preflight
+
+
+@dataclass(eq=False, repr=False)
+class Study:
+    """A factorial experiment on one system. Mistakes in it are refused here, before any call.
+
+    Args:
+        name: It names the study's file and its MLflow experiment.
+        system: An adapter's result, a `Pipeline`, any `run(config, item)`, or a mapping of names
+            to several of those, which become the levels of a factor `system`.
+        factors: `{"knob": [levels]}` or a list of `Factor`. Omit it to have them derived.
+        dataset: A file, a DataFrame, or a list of dicts, texts or DSPy examples.
+        rubric: The scale or scales that judges and people use. A metric brings its own.
+        judge: An `LLMJudge`, a metric, a function, or a list of them. Omit it if only people rate.
+        primary: The criterion that decides what to ship. By default the first judge's.
+        replications: How many times each configuration answers each item.
+        design: `"full"`, `"fractional"`, `"optimal"` or `"rotated"`. By default the full
+            factorial, or the best fraction within `max_configurations` and `max_calls`.
+        exclude: Combinations to leave out: a list of partial configurations, or a predicate.
+        share_calls: Whether configurations that make an identical call share its result.
+        prices: Model name to US dollars per million input and output tokens.
+        version: Change it when something that the study cannot see has changed, such as an index
+            behind an endpoint, so that no stored answer is reused.
+        seed: It fixes the order of work, and a fraction's choice of configurations.
+        directory: Where the study's file is kept.
+    """
+
+    name: str = "study"
+    _: KW_ONLY
+    system: Any = None
+    factors: Mapping[str, Any] | Sequence[Factor] | None = None
+    dataset: Any
+    rubric: Rubric | Sequence[Rubric] | None = None
+    judge: Any = None
+    primary: str | None = None
+    replications: int = 1
+    design: str | None = None
+    exclude: Exclusion = None
+    max_configurations: int | None = None
+    max_calls: int | None = None
+    share_calls: bool = True
+    prices: PriceList = field(default_factory=dict)
+    version: str | None = None
+    seed: int = 0
+    directory: str | Path = ".cafe"
+
+    def __post_init__(self) -> None:
+        self.dataset = load_dataset(self.dataset)
+        self._plan()
+
+    def __repr__(self) -> str:
+        return f"Study({self.name!r}, factors={self._plan().subject.factors})"
+
+    @property
+    def path(self) -> Path:
+        """The study's SQLite file."""
+        return study_path(self.directory, self.name)
+
+    def preflight(
+        self, *, trial: bool = True, resume: bool | None = None, **limits: Unpack[Limits]
+    ) -> "Preflight":
+        """Count the work, try a few real cells, and estimate time and cost.
+
+        The trial covers every level and the judge, and `run` reuses its answers. Pass the
+        `resume` and limits that you will give to `run`.
+        """
+        from cafe_adapters.execution.preflight import preflight
+
+        return block_on(preflight(self._runner(resume, limits), trial=trial))
+
+    def run(
+        self,
+        *,
+        resume: bool | None = None,
+        track: bool | str = True,
+        gold_context: bool = False,
+        executor: Executor | None = None,
+        **limits: Unpack[Limits],
+    ) -> Result:
+        """Answer and rate every cell, saving each as it arrives, then log to MLflow.
+
+        Args:
+            resume: By default an interrupted run is continued, and after a finished one a new one
+                starts. `True` continues the latest anyway: it retries failures, and adds new
+                items, levels, replicates or verdicts. `False` always starts afresh.
+            track: `True` for MLflow's own tracking URI, another URI, or `False`.
+            gold_context: Also answer with each item's gold passages in place of the retrieved
+                ones, as a diagnostic.
+            executor: `ca.Ray(...)`, to answer on several workers.
+            **limits: `concurrency`, `timeout`, `max_cost_usd` and the others of `Limits`.
+
+        Raises:
+            StudyStopped: The system or a judge is broken or unavailable. Nothing is lost.
+        """
+        _check_track(track)
+        runner = self._runner(resume, limits, _modes(gold_context), executor)
+        return _finish(block_on(runner.run()), track)
+
+    async def arun(
+        self,
+        *,
+        resume: bool | None = None,
+        track: bool | str = True,
+        gold_context: bool = False,
+        executor: Executor | None = None,
+        **limits: Unpack[Limits],
+    ) -> Result:
+        """`run`, on your own event loop."""
+        _check_track(track)
+        outcome = await self._runner(resume, limits, _modes(gold_context), executor).run()
+        return await in_thread(_finish, outcome, track)
+
+    def screen_retrieval(
+        self, judge: Any = None, *, track: bool | str = True, **limits: Unpack[Limits]
+    ) -> Result:
+        """Run only the retrievers, and score their passages against the gold ones.
+
+        No generator is called. The result is a study of its own, named `<name>-retrieval`.
+
+        Args:
+            judge: Retrieval metrics. By default recall, MRR and nDCG.
+        """
+        from cafe_adapters.rating import metrics
+
+        _check_track(track)
+        judge = judge or [metrics.recall(), metrics.mrr(), metrics.ndcg()]
+        study = replace(self, name=f"{self.name}-retrieval", judge=judge, rubric=None, primary=None)
+        return _finish(block_on(study._runner(None, limits, ["retrieval"]).run()), track)
+
+    def _runner(
+        self,
+        resume: bool | None,
+        limits: Limits,
+        modes: Sequence[Mode] = ("answer",),
+        executor: Executor | None = None,
+    ) -> Runner:
+        return Runner(
+            options=Options.of(limits),
+            plan=self._plan(),
+            path=self.path,
+            prices=self.prices,
+            share_calls=self.share_calls,
+            resume=resume,
+            modes=modes,
+            executor=executor,
+        )
+
+    def _plan(self) -> Plan:
+        """Worked out anew for each run, so that a change to an attribute takes effect."""
+        remember_environment()
+        if not isinstance(self.name, str) or not self.name.strip():
+            raise InputError(f"A study's name must be text, not {self.name!r}.")
+        check_count("replications", self.replications, 1, 10_000)
+        check_count("seed", self.seed, 0, 2**63)
+        check_prices(self.prices)
+        dataset = load_dataset(self.dataset)
+        subject = find_subject(self.system, self.factors)
+        raters = as_raters(self.judge, self.rubric)
+        layout = lay_out(
+            subject.factors,
+            design=self.design,
+            exclude=self.exclude,
+            max_configurations=self.max_configurations,
+            max_cells=self.max_calls,
+            items=len(dataset),
+            replications=self.replications,
+            seed=self.seed,
+        )
+        return Plan(
+            name=self.name,
+            subject=subject,
+            layout=layout,
+            settings=[subject.settings(levels) for levels in layout.configurations],
+            dataset=dataset,
+            ratings=find_ratings(raters, self.rubric, self.primary),
+            replications=self.replications,
+            seed=self.seed,
+            version=self.version,
+        )
+
+
+def _modes(gold_context: bool) -> list[Mode]:
+    return ["answer", "gold"] if gold_context else ["answer"]
+
+
+def _check_track(track: object) -> None:
+    if not isinstance(track, bool | str) or track == "":
+        raise InputError(f"`track` takes True, False or a tracking URI, not {track!r}.")
+
+
+def _finish(outcome: Outcome, track: bool | str) -> Result:
+    if outcome.error is not None:
+        raise outcome.error
+    result = Result(outcome.record)
+    if track:
+        try:
+            say(str(result.log(None if track is True else track)))
+        except TrackingError as error:
+            say(f"{error}\nThe study is saved. To log it later: cafe-adapters log {result.path}")
+    return result
