@@ -44,7 +44,7 @@ def fewest_runs(space: Space) -> int:
 
 
 def best_fraction(space: Space, budget: int, *, seed: int) -> Choice:
-    """A regular fraction where it has resolution IV or uses the whole budget; else an optimal one."""
+    """A regular fraction if it has resolution IV or fills the budget; else an optimal one."""
     budget = min(budget, MAX_RUNS)
     runs = _power_of_two(budget)
     if space.is_two_level and (runs == budget or runs >= 2 * len(space.varied)):

@@ -54,6 +54,8 @@ class Space:
         self.excluded = len(rows) - len(self.rows)
         if not self.rows:
             raise InputError("`exclude` leaves no configuration to run.")
+        # A sample may have missed what is excluded.
+        self._whole = not self.excluded and (self.complete or not exclude)
         self.complete &= len(self.rows) <= MAX_LISTED
 
     @property
@@ -64,7 +66,7 @@ class Space:
     @property
     def is_two_level(self) -> bool:
         """Whether every combination of two-level factors exists, as a regular fraction needs."""
-        crossed = not self.excluded and not any(self._needs)
+        crossed = self._whole and not any(self._needs)
         return crossed and all(len(factor.labels) <= 2 for factor in self.factors)
 
     def levels(self, row: Row) -> Levels:

@@ -10,11 +10,12 @@ from typing import Any
 
 from cafe_adapters.values import as_text, plain, valid_text
 
-ABSENT: Any = object()
-"""Fills a column where a record lacks that key."""
+ABSENT: Any = ...
+"""Fills a column where a record lacks that key. Unlike `object()`, it survives pickling."""
 
 _MISSING_NUMBERS = {"", "na", "n/a", "nan", "null", "none", "#n/a", "-", "–", "—"}
 _TRUTH = {"true": True, "yes": True, "false": False, "no": False}
+_PLAIN = re.compile(r"-?\d{1,15}\.(\d\d?|\d{4,})")  # the usual case, and quick
 _NUMBER = {
     mark: re.compile(
         rf"[+-]?(\d*|[1-9]\d{{0,2}}([{group} '’]\d{{3}})+)({re.escape(mark)}\d*)?(e[+-]?\d+)?"
@@ -75,6 +76,8 @@ def truth(text: str) -> bool | None:
 
 def readings(text: str) -> dict[str, float | None]:
     """The number that `text` spells under each decimal mark that fits. None is a missing one."""
+    if _PLAIN.fullmatch(text):
+        return {".": float(text)}
     text = " ".join(text.replace("−", "-").lower().split())
     if text in _MISSING_NUMBERS or text in _TRUTH:
         return dict.fromkeys(_NUMBER, float(_TRUTH[text]) if text in _TRUTH else None)

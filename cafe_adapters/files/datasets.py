@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, overload
@@ -27,17 +27,14 @@ class Dataset(Sequence[dict[str, Any]]):
         name: The file's name, or "the list" or "the DataFrame".
     """
 
-    def __init__(self, name: str, columns: _Columns, sources: Iterable[str]) -> None:
+    def __init__(self, name: str, columns: _Columns) -> None:
         self.name = name
         self._columns = columns
-        self._sources = set(sources)
 
     @cached_property
     def fingerprint(self) -> str:
         """A key of the content, whatever the file's format and its order of rows and columns."""
-        # A column that fills a field counts as that field, so renaming it changes nothing.
-        names = [n for n in self._columns if n in fields.USUAL_NAMES or n not in self._sources]
-        keys = sorted(_content_key(self._columns, names, row) for row in range(len(self)))
+        keys = sorted(_content_key(self._columns, row) for row in range(len(self)))
         return digest_text("".join(keys))
 
     def __len__(self) -> int:
@@ -50,7 +47,7 @@ class Dataset(Sequence[dict[str, Any]]):
     def __getitem__(self, index: int | slice) -> "dict[str, Any] | Dataset":
         if isinstance(index, slice):
             columns = {name: column[index] for name, column in self._columns.items()}
-            return Dataset(self.name, columns, self._sources)
+            return Dataset(self.name, columns)
         return {
             name: plain(cell) if type(cell) in (list, dict) else cell
             for name, column in self._columns.items()
@@ -101,8 +98,10 @@ def load_dataset(source: Any, *, columns: Mapping[str, str | None] | None = None
         if name not in fields.USUAL_NAMES or name == "gold_ids":
             made[name] = cells
         elif mapped.get(name) != name:
+            if name in inputs:
+                raise DataError(f"An item's {name!r} cannot be an input field here. Rename it.")
             made[f"original_{name}"] = cells
-    return Dataset(table.name, made, mapped.values())
+    return Dataset(table.name, made)
 
 
 def _from_example(row: Any) -> Any:
@@ -170,7 +169,7 @@ def _ids(table: Table, column: str | None, content: _Columns) -> list[str]:
     counts = Counter(ids)
     for row, known in enumerate(given):
         if not known and counts[ids[row]] > 1:
-            ids[row] = _content_key(content, content, row)
+            ids[row] = _content_key(content, row)
     repeated = [each for each, count in Counter(ids).items() if count > 1]
     if not repeated:
         return ids
@@ -187,8 +186,8 @@ def _ids(table: Table, column: str | None, content: _Columns) -> list[str]:
     )
 
 
-def _content_key(columns: _Columns, names: Iterable[str], row: int) -> str:
-    pairs = [(name, text) for name in names if (text := _canonical(columns[name][row], name))]
+def _content_key(columns: _Columns, row: int) -> str:
+    pairs = [(name, text) for name in columns if (text := _canonical(columns[name][row], name))]
     return digest_text(repr(sorted(pairs)))
 
 

@@ -44,7 +44,7 @@ def map_columns(
         if inputs and field == "text":
             # With several inputs, no one of them need be the question.
             found = [column for column in found if column in inputs] or list(inputs)
-            found = found if len(found) == 1 else []
+            found = ["text"] if "text" in found else found if len(found) == 1 else []
         elif inputs and field == "reference":
             labels = [column for column in free if column not in (*inputs, "_inputs")]
             other = table.matching(name for each in USUAL_NAMES.values() for name in each)

@@ -11,13 +11,14 @@ from statistics import median_high
 from typing import Any, NamedTuple, TextIO
 
 from cafe_adapters.errors import DataError
-from cafe_adapters.files.cells import cell_text, is_blank, tidy
+from cafe_adapters.files.cells import cell_text, is_blank, readings, tidy
 from cafe_adapters.files.table import Table, check_size, fold
 
 _TOP_ROWS = 50
 _LONGEST_CELL = 100_000_000
 # The first is for a single column, in which a comma or semicolon is part of the text.
 _DELIMITERS = "\x1f,;\t|"
+_SUMMARIES = {"total", "grand total", "sum", "average", "mean"}
 
 
 class _Header(NamedTuple):
@@ -73,14 +74,14 @@ def read_workbook(path: Path, expect: set[str]) -> Table:
     try:
         with CalamineWorkbook.from_path(path) as book:
             sheets = [
-                book.get_sheet_by_name(about.name)
+                book.get_sheet_by_name(about.name, load_merged_cells=False)
                 for about in book.sheets_metadata
                 if about.typ == SheetTypeEnum.WorkSheet
                 and about.visible == SheetVisibleEnum.Visible
             ]
     except CalamineError as error:
         raise DataError(
-            f"{path.name} is not a readable workbook ({error}). Save it again."
+            f"{path.name} is not a readable workbook ({error}). Save it again as xlsx, without stray cells far from the table."
         ) from error
     found = [
         (_find_header(sheet.to_python(skip_empty_area=False, nrows=_TOP_ROWS), expect), sheet)
@@ -91,12 +92,14 @@ def read_workbook(path: Path, expect: set[str]) -> Table:
         raise DataError(f"{path.name} is empty.")
     header, sheet = max(found, key=lambda pair: pair[0].expected)
     check_size(path.name, rows=sheet.total_height, columns=sheet.total_width)
-    # A workbook stores every number as a float.
-    rows = (
-        [int(c) if type(c) is float and c.is_integer() and abs(c) < 1e16 else tidy(c) for c in row]
-        for row in sheet.to_python(skip_empty_area=False)
-    )
-    return _to_table(rows, path.name, header.position)
+    grid = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    return _to_table((list(map(_from_workbook, row)) for row in grid), path.name, header.position)
+
+
+def _from_workbook(cell: Any) -> Any:
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e16:
+        return int(cell)  # a workbook stores every number as a float
+    return tidy(getattr(cell, "value", cell))  # an error such as #DIV/0! stays visible
 
 
 class _QuoteError(DataError):
@@ -164,12 +167,23 @@ def _to_table(grid: Iterator[list[Any]], name: str, position: int) -> Table:
         for column, cells in zip(columns, zip(*kept, strict=True), strict=False):
             seen: dict[str, str] = {}
             column += [seen.setdefault(c, c) if type(c) is str else c for c in cells]
+    while numbers and _is_footer([cell_text(column[-1]).strip() for column in columns]):
+        numbers.pop()
+        for column in columns:
+            column.pop()
     named = [
         (title or f"column {place}", column)
         for place, (title, column) in enumerate(zip(names, columns, strict=True), 1)
         if title or not all(map(is_blank, column))
     ]
     return Table(name, unique_columns(named, name), numbers, flat=True)
+
+
+def _is_footer(row: list[str]) -> bool:
+    """Whether a last row is a spreadsheet's line of totals, or the end of a Markdown block."""
+    label, *rest = filter(None, row)
+    summary = label.lower().rstrip(":") in _SUMMARIES and "" in row and bool(rest)
+    return (summary and all(map(readings, rest))) or (label == "```" and not rest)
 
 
 def unique_columns(named: Sequence[tuple[str, list[Any]]], name: str) -> dict[str, list[Any]]:

@@ -103,35 +103,35 @@ class Table:
             cell if type(cell) in (str, int, float) else cell_text(cell)
             for cell in self.cells[column]
         ]
-        distinct = dict.fromkeys(cells)
-        read = {cell: readings(cell if type(cell) is str else repr(cell)) for cell in distinct}
 
         def refuse(cell: Any, reason: str) -> DataError:
-            return DataError(
-                f"In {self.where(cells.index(cell))}, {column!r} is {cell!r:.60}, {reason}"
-            )
+            where = self.where(cells.index(cell))
+            return DataError(f"In {where}, {column!r} is {cell!r:.60}, {reason}")
 
-        typed = {cell: found for cell, found in read.items() if type(cell) is str or not found}
         marks = {".", ","}
-        for cell, found in typed.items():
-            if not found:
+        numbers: dict[Any, float | None] = {}
+        undecided = {}
+        for cell in dict.fromkeys(cells):
+            if type(cell) is not str and abs(cell) < 1e300:
+                numbers[cell] = float(cell)
+                continue
+            if not (found := readings(str(cell))):
                 raise refuse(cell, "which is not a number. Write one, or leave the cell empty.")
             if not (marks := marks & found.keys()):
                 raise refuse(cell, "but rows above it use another decimal mark. Use one mark.")
-        for cell, found in typed.items():
-            # Only where semicolons hint at decimal commas can 1.234 be a thousand and more.
-            if (
-                len(marks) > 1
-                and found["."] != found[","]
-                and ("," in cell or self.delimiter == ";")
-            ):
+            if len(found) > 1 and found["."] != found[","]:
+                undecided[cell] = found
+            else:
+                numbers[cell] = next(iter(found.values()))
+        for cell, found in undecided.items():
+            # Only where semicolons hint at decimal commas can 1.234 be over a thousand.
+            if len(marks) > 1 and ("," in cell or self.delimiter == ";"):
                 raise refuse(
                     cell,
                     f"which could be {found['.']:g} or {found[',']:g}. Write it without a "
                     "thousands mark, or with a fourth decimal.",
                 )
-        mark = max(marks)  # the point, where both fit
-        numbers = {cell: found[mark if cell in typed else "."] for cell, found in read.items()}
+            numbers[cell] = found["." if "." in marks else ","]
         return [numbers[cell] for cell in cells]
 
     def to_frame(self) -> "pd.DataFrame":

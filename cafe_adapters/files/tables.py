@@ -78,7 +78,7 @@ def _encoding(path: Path) -> str:
 
     matches = from_path(path, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
     match = min(matches, key=lambda each: _ENCODINGS.index(each.encoding), default=None)
-    if match is None or "\0" in str(match)[:100]:
+    if match is None or (match.encoding != "utf_16" and b"\0" in match.raw[:12]):
         raise DataError(f"{path.name} is not a text file that can be read. Save it as UTF-8 CSV.")
     return "utf-8-sig" if match.encoding == "utf_8" else match.encoding
 
