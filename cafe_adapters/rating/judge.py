@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from cafe_adapters.errors import DataError, InputError
 from cafe_adapters.rating.backends import as_backend
-from cafe_adapters.rating.functions import has_value
+from cafe_adapters.rating.code_rater import has_value
 from cafe_adapters.rating.prompts import CLOSING, REMINDER, STANDARD, Prompt
 from cafe_adapters.rating.rater import Case, Rater, Verdict
 from cafe_adapters.rating.replies import read_reply

@@ -9,12 +9,15 @@ from collections.abc import Callable
 from typing import Any
 
 from cafe_adapters.errors import InputError
-from cafe_adapters.rating.functions import Metric, as_metric
+from cafe_adapters.rating.code_rater import Metric
+from cafe_adapters.rating.functions import as_metric
 from cafe_adapters.rating.rubrics import Rubric, Scale
 from cafe_adapters.rating.words import words
 from cafe_adapters.values import as_text
 
 __all__ = ["contains", "exact_match", "metric", "regex", "token_f1"]
+
+_ARTICLES = {"a", "an", "the"}
 
 
 def metric(
@@ -57,33 +60,37 @@ def _built_in(scale: Scale) -> Callable[[Callable[..., Any]], Metric]:
     return declare
 
 
-def _best(output: Any, reference: Any, compare: Callable[[list[str], list[str]], float]) -> float:
-    accepted = reference if isinstance(reference, list | tuple) else [reference]
+def _best(output: Any, reference: Any, compare: Callable[[str, str], float]) -> float:
     if isinstance(output, list) and output == reference:
         return 1.0
-    answer = _words(output)
-    return float(max((compare(answer, _words(each)) for each in accepted), default=0))
+    accepted = reference if isinstance(reference, list | tuple) else [reference]
+    return float(max((compare(_text(output), _text(each)) for each in accepted), default=0))
 
 
-def _words(value: Any) -> list[str]:
-    if isinstance(value, float) and value.is_integer():  # spreadsheets turn 42 into 42.0
-        value = int(value)
-    text = as_text(value)
-    return words(text) or [text.strip()]  # "?" and "!" are still different answers
+def _text(value: Any) -> str:
+    whole = isinstance(value, float) and value.is_integer()  # spreadsheets turn 42 into 42.0
+    return as_text(int(value) if whole else value).strip()
+
+
+def _content(text: str) -> list[str]:
+    """Words without English articles. A last "a" is not one: "vitamin A"."""
+    found = words(text) or [text]  # "?" and "!" are still different answers
+    return [word for word in found[:-1] if word not in _ARTICLES] + found[-1:]
 
 
 @_built_in("binary")
 def exact_match(output: Any, reference: Any) -> float:
     """1 if the answer is the reference, apart from case, punctuation and articles."""
-    return _best(output, reference, lambda answer, wanted: answer == wanted)
+    return _best(output, reference, lambda answer, wanted: _content(answer) == _content(wanted))
 
 
 @_built_in("numeric")
 def token_f1(output: Any, reference: Any) -> float:
     """The harmonic mean of precision and recall over the words of the answer and the reference."""
 
-    def f1(answer: list[str], wanted: list[str]) -> float:
-        return 2 * (Counter(answer) & Counter(wanted)).total() / (len(answer) + len(wanted))
+    def f1(answer: str, wanted: str) -> float:
+        given, expected = Counter(_content(answer)), Counter(_content(wanted))
+        return 2 * (given & expected).total() / (given.total() + expected.total())
 
     return _best(output, reference, f1)
 
@@ -91,9 +98,19 @@ def token_f1(output: Any, reference: Any) -> float:
 @_built_in("binary")
 def contains(output: Any, reference: Any) -> float:
     """1 if the reference's words stand in the answer, whole and in order."""
-    return _best(
-        output, reference, lambda answer, wanted: f" {' '.join(wanted)} " in f" {' '.join(answer)} "
-    )
+
+    def found(answer: str, wanted: str) -> bool:
+        if wanted == "A" and words(answer) != ["a"]:  # a multiple-choice letter, not the article
+            return re.search(r"\bA\b", answer) is not None
+        phrase = words(wanted) or [wanted]
+        if len(phrase) > 1 and phrase[0] in _ARTICLES:
+            del phrase[0]
+        readings = {answer, re.sub("['’]", " ", answer)}  # "Einstein's", "l'Italie"
+        return any(
+            f" {' '.join(phrase)} " in f" {' '.join(words(each) or [each])} " for each in readings
+        )
+
+    return _best(output, reference, found)
 
 
 def regex(pattern: str | re.Pattern[str], *, name: str = "regex") -> Metric:

@@ -5,7 +5,8 @@ import itertools
 from typing import Any
 
 from cafe_adapters.errors import InputError
-from cafe_adapters.rating.functions import Metric, as_metric
+from cafe_adapters.rating.code_rater import Metric
+from cafe_adapters.rating.functions import as_metric
 from cafe_adapters.rating.judge import LLMJudge
 from cafe_adapters.rating.rater import Rater
 from cafe_adapters.rating.rubrics import Rubric
@@ -35,7 +36,7 @@ def as_raters(judge: Any, rubric: Any) -> list[Rater]:
     for each in judges:
         if isinstance(each, LLMJudge) and not each.has_rubric:
             raters += [each.on(criterion) for criterion in by_name.values()]
-        elif isinstance(each, Metric) and each.assumed:
+        elif isinstance(each, Metric) and not each.declared:
             adopted = by_name.get(each.name, spare)
             raters.append(each.on(adopted) if adopted else _apart(each, raters))
         else:
@@ -58,9 +59,9 @@ def _unused(name: str, taken: set[str]) -> str:
 def _apart(metric: Metric, earlier: list[Rater]) -> Metric:
     """Two lambdas have the same name, but are two criteria."""
     name = _unused(metric.name, {rater.rubric.name for rater in earlier})
-    metric = metric.on(Rubric(name, metric.rubric.scale), name=name)
-    metric.assumed = True
-    return metric
+    renamed = metric.on(Rubric.from_dict(metric.rubric.to_dict() | {"name": name}), name=name)
+    renamed.guessed = metric.guessed
+    return renamed
 
 
 def _refuse_clashes(rubrics: list[Rubric], raters: list[Rater]) -> None:

@@ -28,7 +28,8 @@ _NUMBER = r"[-+−]?+(?:\d++(?:\.\d++)?+|\.\d++)"
 _OUT_OF = r" ?(?:/|out of) ?"
 _FRACTION = re.compile(rf"({_NUMBER}){_OUT_OF}(\d++(?:\.\d++)?+)")
 _LINE = re.compile(
-    r"""(?<![^\W_])(?<!</)(?P<key>score|grade|rating|verdict)(?P<quote>\\?["'])?[*_ ]{0,4}+[:=>：]"""
+    r"""(?<![^\W_])(?<!</)(?P<key>score|grade|rating|verdict)"""
+    r"""(?P<quote>\\?["'])?[*_ ]{0,4}+[:=>：]"""
     r"""[\s*_`"'\\\[]{0,12}+"""
     rf"(?:(?P<number>{_NUMBER}(?:{_OUT_OF}{_NUMBER})?+)"
     r"|(?P<word>[^\W\d][\w /]{0,40}+))",
@@ -39,7 +40,8 @@ _BEFORE = re.compile(
     r"(?:^|\n|[.!?;,)] |\b(?:final|overall|my|the|so|therefore)[ _])[ \t#*_<(-]*+\Z"
 )
 _AFTER = re.compile(
-    r"""[*_`"'\] ]{0,8}+(?:$|[\r\n(<}]|[.,;:!](?!\d)|[-–—] ?[^\W\d]|points?\b|because\b|(?<= )[A-Z][a-z])"""
+    r"""[*_`"'\] ]{0,8}+(?:$|[\r\n(<}]|[.,;:!](?!\d)|[-–—] ?[^\W\d]"""
+    r"""|points?\b|because\b|(?<= )[A-Z][a-z])"""
 )
 _MEMBER_END = re.compile(r"""["']?[ \t]{0,8}+(?:[\r\n}]|,(?!\d))""")
 

@@ -4,7 +4,6 @@ import functools
 import re
 import unicodedata
 
-_ARTICLES = {"a", "an", "the"}
 # Scripts that put no spaces between words are compared character by character.
 _UNSPACED = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN")
 _SIGNS = ".,:/'#-"  # punctuation whose meaning depends on its neighbours
@@ -13,13 +12,14 @@ _JOINERS = re.compile(r"(?<=[^\W\d])'(?=[^\W\d])|(?<=\b[^\W\d])\.(?=[^\W\d]\b)")
 _WORD = re.compile(
     r"(?P<minus>(?<![\w-])-(?: (?P<currency>[$€£¥]) )?)?"
     r"(?P<number>(?:(?<![\w.])\.)?\d+(?:[.,:/]\d+)*(?:e-?\d+)?)"
+    r"|[a-z]{1,2}-(?!\w)"  # a grade or a blood group
     rf"|[^\s\d{_SIGNS}]+#?"
 )
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
 
 
 def words(text: str) -> list[str]:
-    """Words without case, punctuation or English articles. Signs, decimals and symbols stay."""
+    """Words without case or punctuation. Signs, decimals and symbols stay."""
     folded = "".join(map(_widthless, text.translate(_SPELLINGS))).casefold().replace("i̇", "i")
     spaced = "".join(map(_spaced, unicodedata.normalize("NFC", folded)))
     found: list[str] = []
@@ -27,8 +27,7 @@ def words(text: str) -> list[str]:
         if word["currency"]:
             found.append(word["currency"])
         found.append(("-" if word["minus"] else "") + _plain_number(word["number"] or word[0]))
-    # A last "a" is no article: "vitamin A", or the answer to a multiple-choice question.
-    return [word for word in found[:-1] if word not in _ARTICLES] + found[-1:]
+    return found
 
 
 def _plain_number(word: str) -> str:

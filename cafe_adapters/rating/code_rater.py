@@ -1,0 +1,107 @@
+"""What all raters made of code share: a scale, and scores checked against it."""
+
+import copy
+import inspect
+import math
+from abc import abstractmethod
+from numbers import Real
+from typing import Any, Self
+
+from cafe_adapters.errors import InputError
+from cafe_adapters.fingerprints import describe
+from cafe_adapters.rating.rater import Case, Rater, Verdict
+from cafe_adapters.rating.rubrics import Rubric
+from cafe_adapters.values import Item, as_text, plain
+
+
+def has_value(item: Item, column: str) -> bool:
+    """Whether the item's column is filled in. `0` and `False` are values."""
+    value = item.get(column)
+    return bool(value.strip()) if isinstance(value, str) else value not in (None, [])
+
+
+def signature_of(function: Any) -> inspect.Signature:
+    """What calling `function` takes. For a DSPy module, that is what its `forward` takes."""
+    forward = getattr(type(function), "forward", None)
+    try:
+        return inspect.signature(forward.__get__(function) if forward else function)
+    except ValueError:  # some built-ins have none
+        return inspect.signature(lambda output, /: None)
+
+
+class Metric(Rater):
+    """A function as a rater. Calling it calls the function.
+
+    Attributes:
+        declared: The user chose its rubric, so it takes none from the study.
+        guessed: Nothing says what its scale is, so a score outside it means the guess is wrong.
+        recorded: Settings that the function's code does not show.
+    """
+
+    kind = "code"
+
+    def __init__(self, function: Any) -> None:
+        self.function = function
+        self.name = _name(function)
+        self.__doc__ = function.__doc__
+        self.declared, self.guessed = False, True
+        self.recorded: dict[str, Any] = {}
+        returns = signature_of(function).return_annotation
+        binary = returns in (bool, "bool", bool | None, "bool | None")
+        self.rubric = Rubric(self.name, "binary" if binary else "numeric")
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.function(*args, **kwargs)
+
+    def __repr__(self) -> str:
+        return f"<metric {self.name}: {self.rubric.allowed}>"
+
+    def on(self, rubric: Rubric, *, name: str | None = None) -> Self:
+        """A copy that rates this criterion."""
+        rater = copy.copy(self)
+        rater.rubric, rater.name = rubric, name or self.name
+        rater.declared, rater.guessed = True, False
+        return rater
+
+    def fingerprint(self) -> Any:
+        return [describe(self.function), self.recorded]
+
+    def settings(self) -> dict[str, Any]:
+        return self.recorded
+
+    def rate(self, case: Case) -> Any:
+        result = self._call(case)
+        return self._finish(result) if inspect.isawaitable(result) else self._verdict(result)
+
+    async def _finish(self, result: Any) -> Verdict:
+        return self._verdict(await result)
+
+    @abstractmethod
+    def _call(self, case: Case) -> Any:
+        """What the function returns for this case."""
+
+    def _verdict(self, result: Any) -> Verdict:
+        verdict = copy.copy(result) if isinstance(result, Verdict) else Verdict(result)
+        value, verdict.score = verdict.score, None
+        if verdict.reasoning is not None:
+            verdict.reasoning = as_text(plain(verdict.reasoning))
+        if isinstance(value, Real) and math.isnan(value):
+            verdict.error = f"{self.name} returned NaN"
+        elif value is not None:
+            try:
+                verdict.score = self.rubric.check(value)
+            except ValueError as error:
+                if self.guessed:
+                    raise InputError(
+                        f"{self.name} returned {value!r:.80}, but it has no declared scale and "
+                        f"was taken to give {self.rubric.allowed}. Declare one, as in "
+                        "ca.metrics.metric(function, scale='numeric', low=0, high=10)."
+                    ) from error
+                verdict.error = str(error)
+        return verdict
+
+
+def _name(function: Any) -> str:
+    function = getattr(function, "func", function)  # a partial
+    name = getattr(function, "name", None) or getattr(function, "__name__", None)
+    return "score" if name == "<lambda>" else str(name or type(function).__name__)
