@@ -33,6 +33,8 @@ def is_blank(cell: Any) -> bool:
 
 def tidy(cell: Any) -> Any:
     """A cell as JSON data. Raises `TypeError` or `ValueError` for what has no such form."""
+    if type(cell) is str:
+        return valid_text(cell)
     if cell is None or cell is ABSENT or type(cell) in (int, bool):
         return cell
     if isinstance(cell, float | Decimal):

@@ -34,8 +34,7 @@ class Dataset(Sequence[dict[str, Any]]):
     @cached_property
     def fingerprint(self) -> str:
         """A key of the content, whatever the file's format and its order of rows and columns."""
-        keys = sorted(_content_key(self._columns, row) for row in range(len(self)))
-        return digest_text("".join(keys))
+        return digest_text("".join(sorted(_content_keys(self._columns))))
 
     def __len__(self) -> int:
         return len(self._columns["id"])
@@ -167,9 +166,10 @@ def _ids(table: Table, column: str | None, content: _Columns) -> list[str]:
         return ids
     # The same question may be asked of several contexts, which then tell its items apart.
     counts = Counter(ids)
-    for row, known in enumerate(given):
-        if not known and counts[ids[row]] > 1:
-            ids[row] = _content_key(content, row)
+    ids = [
+        key if not known and counts[each] > 1 else each
+        for each, known, key in zip(ids, given, _content_keys(content), strict=True)
+    ]
     repeated = [each for each, count in Counter(ids).items() if count > 1]
     if not repeated:
         return ids
@@ -186,19 +186,21 @@ def _ids(table: Table, column: str | None, content: _Columns) -> list[str]:
     )
 
 
-def _content_key(columns: _Columns, row: int) -> str:
-    pairs = [(name, text) for name in columns if (text := _canonical(columns[name][row], name))]
-    return digest_text(repr(sorted(pairs)))
+def _content_keys(columns: _Columns) -> Iterator[str]:
+    spelled = [_spellings(name, columns[name]) for name in sorted(columns)]
+    return (digest_text("".join(row)) for row in zip(*spelled, strict=True))
 
 
-def _canonical(cell: Any, name: str) -> str:
+def _spellings(name: str, cells: list[Any]) -> Iterator[str]:
     """One spelling for the forms that a value takes in CSV, JSON and a workbook."""
-    if name in ("id", "text", "reference") and isinstance(cell, str):
-        return cell
-    cell = nested(cell)
-    if isinstance(cell, list | dict):
-        return json.dumps(cell, sort_keys=True)
-    text = cell_text(cell)
-    if text in ("True", "TRUE", "False", "FALSE"):
-        return text.lower()
-    return text[:-2] if text.endswith(".0") and text[:-2].lstrip("-").isdigit() else text
+    is_text = name in ("id", "text", "reference")
+    for cell in cells:
+        text = cell if type(cell) is str else cell_text(cell)
+        if not (is_text and type(cell) is str):
+            if text.startswith(("[", "{")):
+                text = json.dumps(nested(cell), sort_keys=True)
+            elif text in ("True", "TRUE", "False", "FALSE"):
+                text = text.lower()
+            elif text.endswith(".0") and text[:-2].lstrip("-").isdigit():
+                text = text[:-2]
+        yield f"{name!r}{len(text)}:{text}" if text else ""

@@ -84,14 +84,14 @@ def _choose(table: Table, field: str, found: list[str]) -> str:
 def read_reference(cell: Any, *, flat: bool) -> str | list[str] | None:
     """One accepted answer, or several."""
     value = nested(cell) if flat else cell
+    if isinstance(value, str):
+        return value if value.strip() else None
     if isinstance(value, dict) and value.keys() == {"text", "answer_start"}:  # SQuAD
         value = value["text"]
     if isinstance(value, list):
         texts = [each["text"] if _is_span(each) else each for each in value]
         if all(isinstance(text, str) for text in texts):
             return list(dict.fromkeys(text for text in texts if text.strip())) or None
-    elif isinstance(value, str):
-        cell = value
     return None if is_blank(cell) else cell_text(cell)
 
 

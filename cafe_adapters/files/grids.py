@@ -81,7 +81,8 @@ def read_workbook(path: Path, expect: set[str]) -> Table:
             ]
     except CalamineError as error:
         raise DataError(
-            f"{path.name} is not a readable workbook ({error}). Save it again as xlsx, without stray cells far from the table."
+            f"{path.name} is not a readable workbook ({error}). Save it again as xlsx, "
+            "without stray cells far from the table."
         ) from error
     found = [
         (_find_header(sheet.to_python(skip_empty_area=False, nrows=_TOP_ROWS), expect), sheet)

@@ -112,7 +112,7 @@ class Table:
         numbers: dict[Any, float | None] = {}
         undecided = {}
         for cell in dict.fromkeys(cells):
-            if type(cell) is not str and abs(cell) < 1e300:
+            if not isinstance(cell, str) and abs(cell) < 1e300:
                 numbers[cell] = float(cell)
                 continue
             if not (found := readings(str(cell))):
