@@ -42,6 +42,11 @@ def remember(secret: object) -> None:
         _known = tuple(sorted({*_known, *spellings}, key=len, reverse=True))
 
 
+def remembered() -> tuple[str, ...]:
+    """The known secrets, for a worker in another process that must mask them too."""
+    return _known
+
+
 def remember_environment() -> None:
     """Remember every environment variable that is named like a secret."""
     for name, value in os.environ.items():

@@ -31,6 +31,7 @@ class Attempt:
     spent_usd: float | None = None
     unpriced: str | None = None
     calls_made: int = 0
+    calls_answered: int = 0
     calls_shared: int = 0
     count: int = 1
 
@@ -79,6 +80,7 @@ def _account(tried: Attempt, cell: Cell, prices: PriceList) -> None:
         if stage.kind in ("model", "http"):
             tried.calls_shared += stage.shared
             tried.calls_made += not stage.shared
+            tried.calls_answered += finished and not stage.shared
         if stage.cost_usd is None:
             stage.cost_usd = price_of(
                 stage.model,

@@ -101,13 +101,11 @@ class Limiter:
 
 
 def _summed(last: Attempt, earlier: list[Attempt]) -> Attempt:
-    if earlier:
-        # What a retry replays from its own earlier attempt was not saved by sharing.
-        replayed = sum(max(0, each.calls_made - 1) for each in earlier)
-        last.calls_shared = max(0, last.calls_shared - replayed)
     for each in earlier:
         last.count += 1
         last.calls_made += each.calls_made
+        # What a retry replays from its own earlier attempt was not saved by sharing.
+        last.calls_shared = max(0, last.calls_shared - each.calls_answered)
         if each.spent_usd:
             last.spent_usd = (last.spent_usd or 0.0) + each.spent_usd
     return last

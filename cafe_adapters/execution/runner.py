@@ -88,6 +88,8 @@ class Runner:
                 )
             earlier = store.choose_run(self.resume)
             spec = write_spec(plan, self.modes, earlier.spec if earlier else None)
+            if earlier and not _keys(earlier.spec) & _keys(spec):
+                say("The system or its factors have changed, so no stored answer is reused.")
             keys = (item.content_key for item in spec["items"])
             store.save_spec(spec, zip(keys, plan.dataset, strict=True))
             has_worked = earlier is not None and earlier.has_answered()
@@ -115,6 +117,10 @@ class Runner:
             return ()
         retry = self.resume or earlier.state == "trial" or not has_worked
         return ("ok",) if retry else ("ok", "failed")
+
+
+def _keys(spec: Spec) -> set[str]:
+    return {configuration["key"] for configuration in spec["configurations"]}
 
 
 def _verdict(session: Session, scheduler: Scheduler) -> BaseException | None:

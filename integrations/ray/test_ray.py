@@ -1,0 +1,109 @@
+import os
+import signal
+import threading
+import time
+from pathlib import Path
+
+import pytest
+
+import cafe_adapters as ca
+from integrations.ray.cluster import local_cluster
+
+ITEMS = [{"id": f"q{n}", "text": f"question {n}", "reference": f"QUESTION {n}"} for n in range(20)]
+FACTORS = {"upper": [False, True], "placebo": ["on", "off"]}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def cluster():
+    with local_cluster() as running:
+        yield running
+
+
+def builder(base_url, log):
+    """Makes a system that cannot be pickled, and notes each process that builds one."""
+
+    def build():
+        lock = threading.Lock()
+        with open(log, "a") as file:
+            print(os.getpid(), file=file)
+
+        async def run(config, item):
+            with lock:
+                text = item["text"]
+            reply = await ca.complete("small", text, base_url=base_url)
+            return reply.upper() if config["upper"] else reply
+
+        return run
+
+    return build
+
+
+def study(name, system):
+    judge = ca.metrics.regex("^QUESTION")
+    return ca.Study(name, system=system, factors=FACTORS, dataset=ITEMS, judge=judge)
+
+
+def outcome(result):
+    return result.scores()[["item", *FACTORS, "output", "status", "score"]].to_dict("records")
+
+
+def test_workers_build_once_share_calls_and_match_a_local_run(server, tmp_path):
+    server.script = lambda request: request.prompt
+    system = builder(server.base_url, os.devnull)()
+    local = study("local", system).run(track=False)
+    server.requests.clear()
+
+    executor = ca.Ray(build=builder(server.base_url, tmp_path / "built"))
+    spread = study("spread", system).run(track=False, executor=executor)
+
+    assert outcome(spread) == outcome(local)
+    assert len(server.requests) == len(ITEMS)
+    built = (tmp_path / "built").read_text().split()
+    assert len(built) == len(set(built)) == 2
+
+
+def test_killing_a_worker_loses_nothing(server, tmp_path):
+    server.script = lambda request: request.prompt
+    system = builder(server.base_url, os.devnull)()
+    local = study("local", system).run(track=False)
+    server.requests.clear()
+    log, once = Path(tmp_path, "built"), threading.Lock()
+
+    def kill_midway(request):
+        if len(server.requests) >= 8 and once.acquire(blocking=False):
+            os.kill(int(log.read_text().split()[0]), signal.SIGKILL)
+        time.sleep(0.05)
+        return request.prompt
+
+    server.script = kill_midway
+    executor = ca.Ray(build=builder(server.base_url, log))
+    spread = study("spread", system).run(track=False, executor=executor)
+
+    assert len(log.read_text().split()) == 3
+    assert outcome(spread) == outcome(local)
+
+
+def test_a_system_that_can_be_pickled_needs_no_builder():
+    def run(config, item):
+        import ray
+
+        return ray.get_runtime_context().get_node_id()
+
+    answers = study("nodes", run).run(track=False, executor=ca.Ray()).answers
+    assert answers["output"].nunique() == 2
+    assert answers.groupby("item")["output"].nunique().max() == 1
+
+
+def test_a_system_that_cannot_be_pickled_is_told_to_use_a_builder(server):
+    system = builder(server.base_url, os.devnull)()
+    with pytest.raises(ca.errors.InputError, match="build=make_system"):
+        study("locked", system).run(track=False, executor=ca.Ray())
+    assert not server.requests
+
+
+def test_a_builder_that_fails_names_its_error():
+    def build():
+        raise FileNotFoundError("no weights here")
+
+    with pytest.raises(ca.errors.InputError, match="no weights here"):
+        study("broken", lambda config, item: "").run(track=False, executor=ca.Ray(build=build))

@@ -1,0 +1,217 @@
+import asyncio
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections import Counter
+
+import pytest
+
+import cafe_adapters as ca
+from tests.server import Response
+from tests.studies import asking, questions, study
+
+
+def counting(calls):
+    def run(config, item):
+        calls.append((item["text"], config.get("k")))
+        return item["text"].upper()
+
+    return run
+
+
+def test_a_finished_study_starts_afresh_and_earlier_runs_stay():
+    calls = []
+    first = study(counting(calls)).run(track=False)
+    second = study(counting(calls)).run(track=False)
+    assert len(calls) == 16
+    assert (first.record.run, second.record.run) == (1, 2)
+    assert ca.load_result("test", run=-2).record.uid == first.record.uid
+
+
+def test_resume_retries_only_the_failures(server):
+    server.script = lambda r: Response(status=400) if r.prompt == "question 3" else "fine"
+    first = study(asking(server), items=5).run(track=False)
+    server.script = lambda request: "fine"
+    server.requests.clear()
+
+    second = study(asking(server), items=5).run(track=False, resume=True)
+
+    assert [request.prompt for request in server.requests] == ["question 3"] * 2
+    assert list(second.answers["status"]) == ["ok"] * 10
+    assert first.answers["error"].notna().sum() == 2, "an earlier result must not change"
+
+
+def test_resume_adds_only_new_items_levels_and_replicates():
+    calls = []
+    study(counting(calls), items=2).run(track=False)
+    bigger = study(counting(calls), items=3, factors={"k": [1, 2, 3]}, replications=2)
+    result = bigger.run(track=False, resume=True)
+    assert len(calls) == len(result.answers) == 18
+    assert set(Counter(calls).values()) == {2}
+
+
+def test_an_edited_item_is_redone_and_reordering_moves_no_answer():
+    calls = []
+    study(counting(calls), dataset=["a", "b", "c"], judge=None).run(track=False)
+    calls.clear()
+    result = study(counting(calls), dataset=["c", "x", "a"], judge=None).run(
+        track=False, resume=True
+    )
+    assert sorted(calls) == [("x", 1), ("x", 2)]
+    texts = {item["id"]: item["text"] for item in result.record.items}
+    assert list(result.answers["item"].map(texts).str.upper()) == list(result.answers["output"])
+
+
+def test_a_corrected_reference_is_rated_again_but_not_answered_again():
+    calls = []
+    study(counting(calls), dataset=[{"question": "a", "answer": "wrong"}]).run(track=False)
+    corrected = study(counting(calls), dataset=[{"question": "a", "answer": "A"}])
+    assert list(corrected.run(track=False, resume=True).verdicts["score"]) == [1, 1]
+    assert len(calls) == 2
+
+
+def test_a_changed_prompt_or_version_redoes_every_answer():
+    def with_prompt(prompt):
+        return lambda config, item: prompt + item["text"]
+
+    study(with_prompt("old ")).run(track=False)
+    result = study(with_prompt("new ")).run(track=False, resume=True)
+    assert result.answers["output"].str.startswith("new ").all()
+
+    calls = []
+    study(counting(calls)).run(track=False)
+    study(counting(calls), version="new index").run(track=False, resume=True)
+    assert len(calls) == 16
+
+
+def test_an_interrupted_run_is_reportable_balanced_and_continued(capsys):
+    calls = []
+
+    def run(config, item):
+        calls.append(1)
+        if len(calls) == 7:
+            raise KeyboardInterrupt
+        return item["reference"]
+
+    with pytest.raises(KeyboardInterrupt):
+        study(run, items=6).run(track=False, concurrency=1)
+    assert "Run the study again to continue" in capsys.readouterr().err
+    partial = ca.load_result("test")
+    assert not partial.complete
+    assert list(partial.answers["k"].value_counts()) == [3, 3]
+
+    assert study(run, items=6).run(track=False).complete
+    assert "Continuing: 6 of 12" in capsys.readouterr().err
+    assert len(calls) == 13
+
+
+def test_continuing_gives_failures_no_second_chance():
+    calls = []
+
+    def run(config, item):
+        calls.append(1)
+        if len(calls) in (2, 5):
+            raise ValueError("bad") if len(calls) == 2 else KeyboardInterrupt
+        return "fine"
+
+    with pytest.raises(KeyboardInterrupt):
+        study(run).run(track=False, concurrency=1)
+    assert (study(run).run(track=False).answers["status"] == "failed").sum() == 1
+
+
+def test_cancelling_keeps_the_calls_in_flight():
+    async def main():
+        begun = asyncio.Semaphore(0)
+
+        async def run(config, item):
+            begun.release()
+            await asyncio.sleep(0.1)
+            return "paid for"
+
+        task = asyncio.create_task(study(run, items=50).arun(track=False, concurrency=4))
+        for _ in range(4):
+            await begun.acquire()
+        task.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await task
+
+    asyncio.run(main())
+    assert 4 <= len(ca.load_result("test").answers) < 100
+
+
+def test_verdicts_are_continued_too():
+    rated = []
+
+    def judge(output):
+        rated.append(output)
+        if len(rated) == 3:
+            raise KeyboardInterrupt
+        return True
+
+    with pytest.raises(KeyboardInterrupt):
+        study(judge=judge, items=5).run(track=False, concurrency=1)
+    assert len(study(judge=judge, items=5).run(track=False).verdicts) == 10
+    assert len(rated) == 6  # five distinct answers, and the one that was interrupted
+
+
+def test_a_second_run_of_the_same_study_is_refused():
+    inside, release = threading.Event(), threading.Event()
+
+    def run(config, item):
+        inside.set()
+        release.wait(30)
+        return "done"
+
+    first = threading.Thread(target=lambda: study(run).run(track=False))
+    first.start()
+    inside.wait(30)
+    try:
+        with pytest.raises(ca.errors.StoreError, match="Another run"):
+            study().run(track=False)
+        assert not ca.load_result("test").complete, "reading needs no lock"
+    finally:
+        release.set()
+        first.join()
+
+
+SCRIPT = """
+import time, cafe_adapters as ca
+def run(config, item):
+    with open("calls", "a") as log:
+        print(item["id"], config["k"], file=log)
+    time.sleep(0.02)
+    return item["text"]
+items = {items}
+ca.Study("test", system=run, factors={{"k": [1, 2]}}, dataset=items).run(track=False, concurrency=4)
+"""
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
+def test_a_killed_process_is_continued(how, tmp_path):
+    command = [sys.executable, "-c", SCRIPT.format(items=questions(60))]
+    log = tmp_path / "calls"
+    log.touch()
+    with subprocess.Popen(
+        command,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        while len(log.read_text().splitlines()) < 50 and process.poll() is None:
+            time.sleep(0.005)
+        os.kill(process.pid, how)
+        said = process.stderr.read()
+    stored = ca.load_result("test").answers
+    assert 0 < len(stored) < 120
+
+    subprocess.run(command, check=True)
+
+    calls = Counter(log.read_text().splitlines())
+    assert len(calls) == len(ca.load_result("test").answers) == 120
+    assert all(calls[f"{row.item} {row.k}"] == 1 for row in stored.itertuples())
+    if how == signal.SIGINT:
+        assert "Run the study again to continue" in said
+        assert set(calls.values()) == {1}

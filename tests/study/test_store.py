@@ -1,0 +1,100 @@
+import sqlite3
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import cafe_adapters as ca
+from cafe_adapters.errors import StoreError
+from cafe_adapters.store.database import study_path
+from tests.server import Response
+from tests.studies import asking, study
+
+
+def test_a_stored_study_is_read_and_rerated_without_the_system():
+    answers = study(lambda config, item: f"it is {item['reference']}").run(track=False).answers
+    stored = ca.load_result(".cafe")
+    assert stored.answers.equals(answers)
+    assert set(stored.verdicts["score"]) == {0}
+    assert set(stored.rerate(ca.metrics.contains).verdicts["score"]) == {1}
+    assert list(ca.load_result("test").rubrics) == ["contains"]
+
+
+def test_outputs_keep_their_shape():
+    outputs = ["", "é\u2028\x00😀", {"a": [1, None]}, 0, False, "NaN"]
+    items = [{"text": "q", "id": str(n)} for n in range(len(outputs))]
+    run = study(
+        lambda config, item: outputs[int(item["id"])], dataset=items, factors={}, judge=None
+    )
+    assert list(run.run(track=False).answers["output"]) == outputs
+
+
+def test_an_output_that_cannot_be_stored_is_named_and_the_rest_is_kept():
+    calls = []
+
+    def run(config, item):
+        calls.append(1)
+        return object() if len(calls) == 5 else "fine"
+
+    with pytest.raises(StoreError, match=r"item 'q\d' cannot be stored: object is not text"):
+        study(run).run(track=False, concurrency=1)
+    assert list(ca.load_result("test").answers["output"]) == ["fine"] * 4
+
+
+def test_a_full_disk_stops_the_study_and_leaves_the_store_whole():
+    script = """
+import resource, signal, sys, time, cafe_adapters as ca
+def run(config, item):
+    time.sleep(0.002)
+    return item["text"] * 5000
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+resource.setrlimit(resource.RLIMIT_FSIZE, (int(sys.argv[1]), resource.RLIM_INFINITY))
+ca.Study("test", system=run, dataset=[f"q{n}" for n in range(400)]).run(track=False, concurrency=1)
+"""
+    full = subprocess.run([sys.executable, "-c", script, "2000000"], capture_output=True, text=True)
+    assert "StoreError" in full.stderr
+    assert "Free some disk space" in full.stderr
+    assert 0 < len(ca.load_result("test").answers) < 400
+
+    subprocess.run([sys.executable, "-c", script, "200000000"], check=True)
+    assert ca.load_result("test").complete
+
+
+def test_no_secret_is_stored(server, monkeypatch, capsys):
+    key, other = "abc123-very-private", "env-9f8e7d6c5b4a"
+    monkeypatch.setenv("VENDOR_API_KEY", other)
+    server.script = lambda request: (
+        Response(f"bad key {key}, see http://me:hunter22@host/?token=zzz999yyy", 400)
+        if request.prompt == "question 1"
+        else f"I was given {other}"
+    )
+    factors = {"k": [1, 2], "client": [{"api_key": "in-a-level-123"}, "http://host/?key=urlsecret"]}
+    study(asking(server, api_key=key), factors=factors).run(track=False)
+    stored = b"".join(path.read_bytes() for path in Path(".cafe").iterdir())
+    assert b"bad key [redacted]" in stored
+    for secret in (key, other, "hunter22", "zzz999yyy", "in-a-level-123", "urlsecret"):
+        assert secret.encode() not in stored
+
+
+def test_other_files_and_later_formats_are_refused():
+    path = study().run(track=False).path
+    Path("notes.sqlite").write_text("not a database, but long enough to be read as one " * 9)
+    with pytest.raises(StoreError, match="not a database"):
+        ca.load_result("notes.sqlite")
+    with pytest.raises(StoreError, match="Did you mean 'test'"):
+        ca.load_result("tset")
+    connection = sqlite3.connect(path)
+    connection.execute("PRAGMA user_version = 2")
+    connection.close()
+    with pytest.raises(StoreError, match="Upgrade cafe_adapters"):
+        study().run(track=False)
+
+
+@given(st.text(min_size=1), st.text(min_size=1))
+def test_every_name_has_its_own_file_inside_the_directory(one, other):
+    paths = study_path("studies", one), study_path("studies", other)
+    assert paths[0].parent == Path("studies").absolute()
+    assert (paths[0].name.lower() == paths[1].name.lower()) == (one == other)
