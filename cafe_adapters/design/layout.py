@@ -6,7 +6,7 @@ from numbers import Integral
 from typing import TYPE_CHECKING
 
 from cafe_adapters.design.factors import Factor
-from cafe_adapters.design.space import MAX_LISTED, Exclusion, Levels, Space
+from cafe_adapters.design.space import MAX_CONFIGURATIONS, Exclusion, Levels, Space
 from cafe_adapters.errors import InputError, suggest
 
 if TYPE_CHECKING:
@@ -15,7 +15,6 @@ if TYPE_CHECKING:
 __all__ = ["Exclusion", "Layout", "Levels", "lay_out"]
 
 DESIGNS = ("full", "fractional", "optimal", "rotated")
-MAX_CONFIGURATIONS = 10_000
 
 
 @dataclass(frozen=True)
@@ -72,10 +71,9 @@ def lay_out(
     size = len(space.rows)
     fits = space.complete and (budget.runs is None or size <= budget.runs)
     if design == "full" or size == 1 or (design is None and (fits or budget.runs is None)):
-        if not space.complete or size > MAX_CONFIGURATIONS:
-            count = f"{size:,}" if space.complete else f"over {MAX_LISTED:,}"
+        if not space.complete:
             raise InputError(
-                f"These factors make {count} configurations; the limit is {MAX_CONFIGURATIONS:,}. "
+                f"These factors make more configurations than the limit of {MAX_CONFIGURATIONS:,}. "
                 "Set `max_configurations` to run a fraction of them, or vary fewer factors."
             )
         budget.require(size, "The full factorial needs")
@@ -86,7 +84,7 @@ def lay_out(
     run = set(choice.rows)
     candidates = [space.levels(row) for row in space.rows if space.complete and row not in run]
     if not space.complete:
-        notes.append(f"With over {MAX_LISTED:,} configurations, those not run are not predicted.")
+        notes.append("The configurations that are not run are too many to predict.")
     configurations = [space.levels(row) for row in choice.rows]
     notes, warnings = choice.notes + notes, choice.warnings + warnings
     return Layout(choice.name, configurations, candidates, choice.blocks, notes, warnings)

@@ -7,26 +7,21 @@ Each function learns the noise in one of three ways:
   latent difficulty of an item; 0 is an unpaired comparison.
 - `sd` and `correlation`, for an ordinal or numeric score: its SD among items, and its correlation
   between the two systems.
-- `pilot`, a `Result` or an `Analysis`, with an optional `factor` (by default the noisiest) and
-  `replications` (by default the pilot's).
+- `pilot`, a `Result` or an `Analysis`, with an optional `factor` (by default the most demanding).
+  The figure is then for the pilot's own design, replicates and adjustment for several terms.
 """
 
 import math
 from collections.abc import Callable
 from numbers import Integral, Real
-from statistics import NormalDist
-from typing import Any, TypedDict, Unpack
+from typing import Any, NamedTuple, TypedDict, Unpack
 
+from cafe_adapters.design.pilot import as_analysis, informative_pairs
+from cafe_adapters.design.sensitivity import NORMAL, Hurdle
 from cafe_adapters.errors import InputError, suggest
 
 __all__ = ["chance_of_picking_winner", "detectable_difference", "items_needed", "power"]
 
-_NORMAL = NormalDist()
-_Z = _NORMAL.inv_cdf(0.975)
-# Estimating the SD from the same items costs about this many of them (Guenther, 1981).
-_ITEMS_LOST = _Z**2 / 2
-# Five items that all agree still have p = 0.0625.
-_FEWEST_ITEMS = 6
 _MOST_ITEMS_EXACT = 10_000
 
 
@@ -37,8 +32,15 @@ class Noise(TypedDict, total=False):
     sd: float
     correlation: float
     pilot: Any
-    factor: str
-    replications: int
+    factor: str | None
+
+
+class _Comparison(NamedTuple):
+    """`spread` gives the SD of one item's difference from the true one, which `room` limits."""
+
+    spread: Callable[[float], float]
+    hurdle: Hurdle = Hurdle()
+    room: float = math.inf
 
 
 def items_needed(*, difference: float, power: float = 0.8, **noise: Unpack[Noise]) -> int:
@@ -50,40 +52,59 @@ def items_needed(*, difference: float, power: float = 0.8, **noise: Unpack[Noise
         items_needed(sd=0.8, difference=0.2, correlation=0.5)
         items_needed(pilot=result, difference=0.1, factor="retriever.k")
     """
-    sd = _spread(noise)(_number("difference", difference))
-    if abs(difference) < 1e-100:
-        raise InputError("No number of items detects a `difference` of 0. Give the least of note.")
-    return max(_FEWEST_ITEMS, math.ceil((_margin(power) * sd / difference) ** 2 + _ITEMS_LOST))
+    _number("power", power, 0.1, 0.9999)
+    if abs(_number("difference", difference)) < 1e-50:
+        raise InputError("No number of items detects a `difference` of 0. Give one that matters.")
+    comparisons = _comparisons(noise)
+    if "pilot" in noise and abs(difference) > comparisons[0].room:
+        raise InputError(
+            f"The pilot's scale spans {comparisons[0].room:g}, less than `difference`."
+        )
+    return max(
+        hurdle.items(hurdle.shift(power), sd=spread(difference), difference=difference)
+        for spread, hurdle, _ in comparisons
+    )
 
 
 def power(*, items: int, difference: float, **noise: Unpack[Noise]) -> float:
     """The probability that a true `difference` comes out significant."""
-    sd = _spread(noise)(_number("difference", difference))
-    if _count("items", items) < _FEWEST_ITEMS:
-        return 0.0
-    if sd == 0:
-        return float(difference != 0)
-    shift = abs(difference) / sd * math.sqrt(items - _ITEMS_LOST)
-    return _NORMAL.cdf(shift - _Z) + _NORMAL.cdf(-shift - _Z)
+    _count("items", items)
+    gap = abs(_number("difference", difference))
+
+    def of(spread: Callable[[float], float], hurdle: Hurdle, _: float) -> float:
+        sd = spread(difference)
+        if items < hurdle.fewest_items:
+            return 0.0
+        return (
+            hurdle.power(gap / sd * math.sqrt(items - hurdle.items_lost)) if sd else float(gap > 0)
+        )
+
+    return min(of(*each) for each in _comparisons(noise))
 
 
 def detectable_difference(
     *, items: int, power: float = 0.8, **noise: Unpack[Noise]
 ) -> float | None:
     """The smallest gain that `items` detect with probability `power`, or None if there is none."""
-    spread, margin = _spread(noise), _margin(power)
-    if _count("items", items) < _FEWEST_ITEMS:
-        return None
-    per_sd = margin / math.sqrt(items - _ITEMS_LOST)
-    if not _is_rate(noise):
-        return per_sd * spread(0)
-    low, high = 0.0, 1 - noise.get("baseline", 0.5)
-    if high <= per_sd * spread(high):
-        return None
-    for _ in range(40):
-        middle = (low + high) / 2
-        low, high = (middle, high) if middle < per_sd * spread(middle) else (low, middle)
-    return high
+    _count("items", items)
+    _number("power", power, 0.1, 0.9999)
+
+    def of(spread: Callable[[float], float], hurdle: Hurdle, room: float) -> float:
+        if items < hurdle.fewest_items:
+            return math.inf
+        per_sd = hurdle.shift(power) / math.sqrt(items - hurdle.items_lost)
+        if room == math.inf:
+            return per_sd * spread(0)
+        if room <= per_sd * spread(room):
+            return math.inf
+        low, high = 0.0, room
+        for _ in range(40):
+            middle = (low + high) / 2
+            low, high = (middle, high) if middle < per_sd * spread(middle) else (low, middle)
+        return high
+
+    difference = max(of(*each) for each in _comparisons(noise))
+    return None if difference == math.inf else difference
 
 
 def chance_of_picking_winner(*, items: int, difference: float, **noise: Unpack[Noise]) -> float:
@@ -92,15 +113,16 @@ def chance_of_picking_winner(*, items: int, difference: float, **noise: Unpack[N
     This is not power: it is near one half when the systems are equal, and it gives no evidence
     that the difference is real.
     """
-    sd = _spread(noise)(_number("difference", difference))
     _count("items", items)
-    gap = abs(difference)
+    gap = abs(_number("difference", difference))
+    sd = max(each.spread(difference) for each in _comparisons(noise))
+    is_rate = "sd" not in noise and "pilot" not in noise
     if sd == 0:
         return float(gap > 0)
-    if _is_rate(noise) and items <= _MOST_ITEMS_EXACT:
+    if is_rate and items <= _MOST_ITEMS_EXACT:
         return _more_wins_than_losses(items, gap=gap, disagreement=sd**2 + gap**2)
-    half_a_pass = 0.5 if _is_rate(noise) else 0
-    return _NORMAL.cdf((items * gap - half_a_pass) / (sd * math.sqrt(items)))
+    half_a_pass = 0.5 if is_rate else 0
+    return NORMAL.cdf((items * gap - half_a_pass) / (sd * math.sqrt(items)))
 
 
 def _more_wins_than_losses(items: int, *, gap: float, disagreement: float) -> float:
@@ -113,26 +135,23 @@ def _more_wins_than_losses(items: int, *, gap: float, disagreement: float) -> fl
     return float(chances @ bdtrc(counts // 2, counts, min(1, (1 + gap / disagreement) / 2)))
 
 
-def _is_rate(noise: Noise) -> bool:
-    return "sd" not in noise and "pilot" not in noise
-
-
-def _spread(noise: Noise) -> Callable[[float], float]:
-    """The SD of one item's difference in score, as a function of the true difference."""
+def _comparisons(noise: Noise) -> list[_Comparison]:
     for name in noise.keys() - Noise.__annotations__.keys():
         raise InputError(f"There is no option {name!r}. {suggest(name, Noise.__annotations__)}")
-    for_pilot = noise.keys() & {"pilot", "factor", "replications"}
+    for_pilot = noise.keys() & {"pilot", "factor"}
     if for_pilot and ("pilot" not in noise or len(for_pilot) < len(noise)):
-        raise InputError("`factor` and `replications` go with `pilot`, and nothing else does.")
+        raise InputError("`factor` goes with `pilot`, and no other description of noise does.")
     if "baseline" in noise and "sd" in noise:
         raise InputError("Give `baseline` for a pass rate or `sd` for a score, not both.")
     if for_pilot:
-        sd = _pilot_sd(noise)
-        return lambda _: sd
+        analysis = as_analysis(noise["pilot"])
+        low, high = analysis.bounds or (0, math.inf)
+        pairs = informative_pairs(analysis, noise.get("factor"))
+        return [_Comparison(pair.spread, pair.hurdle, high - low) for pair in pairs]
     correlation = _number("correlation", noise.get("correlation", 0.0), -1, 1)
     if "sd" in noise:
         sd = _number("sd", noise["sd"], 0) * math.sqrt(2 * (1 - correlation))
-        return lambda _: sd
+        return [_Comparison(lambda _: sd)]
     first = _number("baseline", noise.get("baseline", 0.5), 0, 1)
 
     def of_rates(difference: float) -> float:
@@ -145,16 +164,7 @@ def _spread(noise: Noise) -> Callable[[float], float]:
         disagreement = first + second - 2 * _both_pass(first, second, correlation)
         return math.sqrt(max(0, disagreement - difference**2))
 
-    return of_rates
-
-
-def _pilot_sd(noise: Noise) -> float:
-    analysis = getattr(noise["pilot"], "analysis", noise["pilot"])
-    if not hasattr(analysis, "difference_sd"):
-        raise InputError(f"`pilot` takes a Result or an Analysis, not {type(analysis).__name__}.")
-    if "replications" in noise:
-        _count("replications", noise["replications"])
-    return analysis.difference_sd(noise.get("factor"), replications=noise.get("replications"))
+    return [_Comparison(of_rates, room=1 - first)]
 
 
 def _both_pass(first: float, second: float, correlation: float) -> float:
@@ -163,7 +173,7 @@ def _both_pass(first: float, second: float, correlation: float) -> float:
         return first * second
     if abs(correlation) == 1:
         return min(first, second) if correlation > 0 else max(0, first + second - 1)
-    h, k = _NORMAL.inv_cdf(first), _NORMAL.inv_cdf(second)
+    h, k = NORMAL.inv_cdf(first), NORMAL.inv_cdf(second)
     steps = 200
     width = math.asin(correlation) / steps
     heights = [
@@ -172,11 +182,6 @@ def _both_pass(first: float, second: float, correlation: float) -> float:
     ]
     area = heights[0] + 4 * sum(heights[1::2]) + 2 * sum(heights[2:-1:2]) + heights[-1]
     return first * second + area * width / (6 * math.pi)
-
-
-def _margin(power: float) -> float:
-    """How many standard errors a difference must span to be found with this power."""
-    return _Z + _NORMAL.inv_cdf(_number("power", power, 0.1, 0.9999))
 
 
 def _number(name: str, value: Any, low: float = -1e50, high: float = 1e50) -> float:

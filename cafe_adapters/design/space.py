@@ -18,8 +18,8 @@ OFF = -1
 """In a `Row`, a factor that does not exist under the other levels."""
 
 MAX_FACTORS = 30
-MAX_LISTED = 20_000
-_MAX_COMBINATIONS = 200_000
+MAX_CONFIGURATIONS = 5_000
+_MAX_COMBINATIONS = 100_000
 _SAMPLE = 4_000
 
 # For some factors, the levels that a configuration must have.
@@ -31,7 +31,7 @@ class Space:
 
     Attributes:
         rows: The configurations, the baseline first unless it is excluded.
-        complete: Whether `rows` holds all of them.
+        complete: Whether `rows` holds all of them, and they are few enough to run or predict.
         excluded: How many combinations `exclude` removed, of those that were looked at.
     """
 
@@ -56,7 +56,7 @@ class Space:
             raise InputError("`exclude` leaves no configuration to run.")
         # A sample may have missed what is excluded.
         self._whole = not self.excluded and (self.complete or not exclude)
-        self.complete &= len(self.rows) <= MAX_LISTED
+        self.complete &= len(self.rows) <= MAX_CONFIGURATIONS
 
     @property
     def varied(self) -> list[int]:

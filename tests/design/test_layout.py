@@ -206,7 +206,7 @@ def test_a_rotation_that_loses_an_interaction_says_so():
         (factors(*[2] * 5), {"design": "fractional", "max_configurations": 7}, "needs 8"),
         (factors(3), {"design": "rotated"}, "two or more factors"),
         (factors(3, 3), {"design": "rotated", "max_cells": 20}, "needs 3 configurations per item"),
-        (factors(1000, 1000, 1000), {}, "limit is 10,000"),
+        (factors(1000, 1000, 1000), {}, "limit of 5,000"),
         (factors(1000, 1000), {"max_configurations": 5000}, "limit for a fraction"),
         (factors(*[2] * 31), {}, "limit is 30"),
         (factors(2), {"exclude": [{"aa": 0}]}, "Did you mean 'a'"),

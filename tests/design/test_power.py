@@ -84,7 +84,7 @@ def test_a_handful_of_items_detects_nothing():
         ({"difference": 0.1, "power": 80}, "`power` must be"),
         ({"difference": 0.1, "sd": 1, "baseline": 0.5}, "not both"),
         ({"difference": 0.1, "corelation": 0.5}, "Did you mean 'correlation'"),
-        ({"difference": 0.1, "replications": 2}, "go with `pilot`"),
+        ({"difference": 0.1, "factor": "k"}, "goes with `pilot`"),
         ({"difference": 0.1, "pilot": "study.db"}, "takes a Result or an Analysis"),
     ],
 )
