@@ -10,6 +10,7 @@ import json
 import ssl
 from collections.abc import AsyncGenerator, AsyncIterator
 from http.cookiejar import CookieJar, DefaultCookiePolicy
+from importlib import import_module
 from typing import Any
 
 import httpx
@@ -46,6 +47,12 @@ class _QuietURL(httpx.URL):
 @functools.cache
 def _ssl_context() -> ssl.SSLContext:
     return httpx.create_ssl_context()
+
+
+def prepare_connections() -> None:
+    """Load what the first request needs, so that loading does not count as its latency."""
+    _ssl_context()
+    import_module("httpcore")
 
 
 class _Pool:

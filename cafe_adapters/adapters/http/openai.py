@@ -1,0 +1,163 @@
+"""The preset for OpenAI-compatible chat endpoints."""
+
+import dataclasses
+import re
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from cafe_adapters.adapters.http import templates
+from cafe_adapters.adapters.http.replies import Reader, Reply
+from cafe_adapters.adapters.http.requests import RequestTemplate, variable
+from cafe_adapters.adapters.http.system import HttpSystem, config_names, require_question
+from cafe_adapters.adapters.http.templates import Slot
+from cafe_adapters.adapters.system import Config, Knob, System, Variant
+from cafe_adapters.errors import FactorError, InputError
+from cafe_adapters.execution.cell import current_cell
+from cafe_adapters.execution.chat import chat_endpoint
+from cafe_adapters.values import Item
+
+_PARAMETERS = (
+    "top_p", "max_tokens", "max_completion_tokens", "reasoning_effort", "seed",
+    "frequency_penalty", "presence_penalty",
+)  # fmt: skip
+_FIXED_TEMPERATURE = re.compile(r"(?:^|/)(?:o\d|gpt-5)")
+_USAGE = {
+    "model": "model",
+    "input_tokens": "usage.prompt_tokens",
+    "output_tokens": "usage.completion_tokens",
+    "cached_tokens": "usage.prompt_tokens_details.cached_tokens",
+}
+
+
+def from_openai(
+    model: str | None = None,
+    *,
+    base_url: str | None = None,
+    api_key: str | None = None,
+    headers: Mapping[str, Any] | None = None,
+    system: str | None = None,
+    prompt: str = "{{ item.text }}",
+    stream: bool = False,
+    defaults: Mapping[str, Any] | None = None,
+    levels: Mapping[str, Sequence[Any]] | None = None,
+    share: bool = True,
+    **parameters: Any,
+) -> System:
+    """A chat model behind an OpenAI-compatible endpoint, as a system.
+
+    Its knobs are `model`, `system`, `prompt`, the sampling settings, any other `parameters`, and
+    the `{{ config.NAME }}` placeholders in the two prompts. A setting that is `None` is not sent.
+
+    Args:
+        base_url: By default `OPENAI_BASE_URL`, whose key is `OPENAI_API_KEY`.
+        api_key: The key, or `"{{ env.NAME }}"`.
+        system: A template for the system message.
+        prompt: A template for the user's message.
+        stream: Stream the reply, to measure the time to its first token.
+        defaults: The values of the prompts' own placeholders when they are not factors.
+        levels: The levels of each knob in a study that names no factors.
+        share: Send identical requests once per item and replicate.
+        parameters: Further fields of the request, such as `temperature`.
+    """
+    reader = Reader(
+        output=f"choices[0].{'delta' if stream else 'message'}.content",
+        usage=_USAGE,
+        passages=None,
+        stream="sse" if stream else None,
+        done="choices[0].finish_reason" if stream else None,
+    )
+    fixed = bool(_FIXED_TEMPERATURE.search(model or ""))
+    note = "reasoning models refuse it" if fixed else ""
+    fields = {
+        name: Knob("parameter") for name in ("model", "temperature", *_PARAMETERS, *parameters)
+    }
+    fields["model"] = Knob("model")
+    fields["temperature"] = Knob("temperature", None, [0.0, 1.0], note, derived=not fixed)
+    written = templates.parse([system, prompt, dict(headers or {})])
+    slots = [leaf for leaf, _ in templates.leaves(written) if isinstance(leaf, Slot)]
+    knobs = fields | {"system": Knob("prompt"), "prompt": Knob("prompt")}
+    for name in [*(slot.name for slot in slots if slot.source == "config"), *(defaults or ())]:
+        knobs.setdefault(name, Knob("parameter"))
+    given = {"model": model, "system": system, "prompt": prompt, **parameters, **(defaults or {})}
+    chat = _Chat(reader, knobs, defaults=given, levels=levels, share=share)
+    chat.fields, chat.headers, chat.models = list(fields), dict(headers or {}), set()
+    chat.base_url, chat.api_key = base_url, api_key
+    return chat
+
+
+class _Chat(HttpSystem):
+    stage_name = "llm"
+
+    fields: list[str]
+    headers: dict[str, Any]
+    base_url: str | None
+    api_key: str | None
+    models: set[str]  # those that configurations ask for
+
+    def template(self, settings: Config) -> RequestTemplate:
+        url, login = chat_endpoint(_resolve(self.base_url), _resolve(self.api_key))
+        if any(name.lower() == "authorization" for name in self.headers):
+            login = {}
+        template = RequestTemplate.parse("POST", str(url), None, login | self.headers, None)
+        messages = [
+            {"role": role, "content": _message(name, settings[name])}
+            for role, name in (("system", "system"), ("user", "prompt"))
+            if settings[name] is not None
+        ]
+        body = {
+            name: Slot("config", name) for name in self.fields if settings.get(name) is not None
+        }
+        extra = {"stream": True, "stream_options": {"include_usage": True}}
+        return dataclasses.replace(
+            template, body={"messages": messages, **(extra if self.reader.stream else {}), **body}
+        )
+
+    def variant(self, config: Config) -> Variant:
+        settings = {**self.defaults, **config}
+        if not isinstance(settings["model"], str):
+            raise FactorError("No model is named. Give from_openai one, or make 'model' a factor.")
+        template = self.template(settings)
+        require_question(template.slots)
+        self.models.add(settings["model"])
+        answer = super().variant(config)
+        used = {*self.fields, "system", "prompt", *config_names(template)}
+
+        async def noted(item: Item) -> Any:
+            current_cell().arrived |= used
+            return await answer(item)
+
+        return noted
+
+    def watched(self, config: Config) -> Collection[str]:
+        """A placeholder's knob is lost when another level of the prompt has no use for it."""
+        return list(config)
+
+    def usage(self, reply: Reply, settings: Config) -> Mapping[str, Any]:
+        asked, served = settings["model"], reply.usage.get("model", "")
+        # Servers that hold one model answer to any name. A dated snapshot extends the name.
+        if served in self.models and not served.startswith(asked):
+            current_cell().refuse(
+                FactorError(
+                    f"The server answered with {served!r} when asked for {asked!r}, so these "
+                    "levels of 'model' are one model. Check that it serves both."
+                )
+            )
+        return {**reply.usage, "model": asked}
+
+
+def _message(name: str, text: Any) -> templates.Text:
+    if not isinstance(text, str):
+        raise FactorError(f"A level of {name!r} must be text, not a {type(text).__name__}.")
+    return templates.parse_text(text)
+
+
+def _resolve(text: str | None) -> str | None:
+    """A setting with its `{{ env.NAME }}` placeholders filled in."""
+    if text is None:
+        return None
+    parsed = templates.parse_text(text)
+    slots = [part for part in parsed.parts if isinstance(part, Slot)]
+    for slot in slots:
+        if slot.source != "env":
+            raise InputError(f"`base_url` and `api_key` take environment variables, not {slot}.")
+    return parsed.fill({slot: variable(slot.name) for slot in slots})

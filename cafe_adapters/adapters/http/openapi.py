@@ -1,0 +1,219 @@
+"""An endpoint whose request and knobs are worked out from its OpenAPI document."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from cafe_adapters.adapters.http import templates
+from cafe_adapters.adapters.http.documents import load_document
+from cafe_adapters.adapters.http.replies import Path, Reader
+from cafe_adapters.adapters.http.requests import RequestTemplate
+from cafe_adapters.adapters.http.schemas import Document, Input
+from cafe_adapters.adapters.http.system import HttpSystem, config_names, knob_kind
+from cafe_adapters.adapters.http.templates import Slot
+from cafe_adapters.adapters.system import Config, Knob, System, Variant
+from cafe_adapters.errors import FactorError, InputError, suggest
+
+_QUESTIONS = ("question", "query", "q", "prompt", "input", "message", "text")
+_ANSWERS = ("answer", "output", "response", "result", "reply", "text", "content")
+_MOST_DERIVED_LEVELS = 8
+
+
+def from_openapi(
+    document: str | os.PathLike[str] | Mapping[str, Any],
+    *,
+    operation: str | None = None,
+    base_url: str | None = None,
+    inputs: Mapping[str, Any] | None = None,
+    headers: Mapping[str, Any] | None = None,
+    output: Path | None = None,
+    usage: Mapping[str, Path] | None = None,
+    passages: Path | None = None,
+    stream: str | None = None,
+    done: Path | bool | None = None,
+    defaults: Mapping[str, Any] | None = None,
+    levels: Mapping[str, Sequence[Any]] | None = None,
+    share: bool = False,
+) -> System:
+    """One operation of an OpenAPI 3 service as a system.
+
+    Its parameters and body fields are the knobs. Enums, booleans and bounded numbers come with
+    levels. A knob that is not set is not sent. See `from_http` for the options not listed here.
+
+    Args:
+        document: Its URL, its JSON or YAML file, or its data.
+        operation: `"POST /ask"`, a path or an operation id. By default, the only one that takes
+            a question.
+        base_url: Where the service is. By default, where the document came from.
+        inputs: Templates for parameters and fields, such as `{"q": "{{ item.text }}"}`. By
+            default, the question goes to the one input that looks meant for it.
+        output: By default, the field of the response that is named like an answer.
+    """
+    api, home = load_document(document, headers=headers, base_url=base_url)
+    try:
+        method, path = _choose(api, operation)
+        named = _name(api.inputs(path, method))
+        if output is None and not stream:
+            output = _answer_field(api, path, method)
+    except (AttributeError, TypeError, RecursionError) as error:
+        raise InputError(f"The OpenAPI document is malformed: {error}") from error
+    given = _with_question(named, inputs or {})
+    sent = {name.lower() for name in headers or ()}
+    named = {n: i for n, i in named.items() if not (i.place == "header" and n.lower() in sent)}
+    request = _Request(method.upper(), home, path, dict(headers or {}), named, given)
+    knobs = {name: _knob(name, each) for name, each in request.free.items()}
+    for name in config_names(request.template({})):
+        knobs.setdefault(name, Knob(knob_kind(name)))
+    reader = Reader(output=output, usage=usage, passages=passages, stream=stream, done=done)
+    system = _Operation(reader, knobs, defaults=defaults, levels=levels, share=share)
+    system.request = request
+    system.unreachable = dict.fromkeys(given, "it holds the question or a template from `inputs`")
+    return system
+
+
+@dataclass(repr=False)
+class _Request:
+    """Where each input of an operation goes. `given` holds the templates that fill some."""
+
+    method: str
+    home: str
+    path: str
+    headers: dict[str, Any]
+    inputs: dict[str, Input]
+    given: dict[str, Any]
+
+    @property
+    def free(self) -> dict[str, Input]:
+        """The inputs that are knobs: neither filled by a template nor holders of others."""
+        parents = {each.keys[:-1] for each in self.inputs.values() if each.place == "body"}
+        return {
+            name: each
+            for name, each in self.inputs.items()
+            if not (each.place == "body" and each.keys in parents)
+            and not any(name == other or name.startswith(f"{other}.") for other in self.given)
+        }
+
+    def template(self, settings: Config) -> RequestTemplate:
+        places: dict[str, dict[str, Any]] = {"path": {}, "query": {}, "header": {}, "body": {}}
+        free = self.free
+        for name, each in self.inputs.items():
+            if name in self.given:
+                value = self.given[name]
+            elif (
+                name in free and name not in settings and each.required and len(each.levels()) == 1
+            ):
+                value = each.levels()[0]
+            elif name in free and (name in settings or each.required):
+                value = str(Slot("config", name))
+            elif each.required and not name.startswith(tuple(f"{n}." for n in self.given)):
+                value = {}
+            else:
+                continue
+            holder = places[each.place]
+            for key in each.keys[:-1]:
+                holder = holder.setdefault(key, {})
+            holder[each.keys[-1]] = value
+        path = re.sub(r"\{([^{}]+)\}", lambda found: str(places["path"].get(found[1])), self.path)
+        body = places["body"] if any(i.place == "body" for i in self.inputs.values()) else None
+        headers = places["header"] | self.headers
+        return RequestTemplate.parse(self.method, self.home + path, places["query"], headers, body)
+
+
+class _Operation(HttpSystem):
+    request: _Request
+
+    def template(self, settings: Config) -> RequestTemplate:
+        return self.request.template(settings)
+
+    def variant(self, config: Config) -> Variant:
+        free = self.request.free
+        for name, level in {**self.defaults, **config}.items():
+            if level is not None and name in free and (wanted := free[name].objection(level)):
+                raise FactorError(f"The service takes {wanted} for {name!r}, not {level!r}.")
+        return super().variant(config)
+
+
+def _knob(name: str, each: Input) -> Knob:
+    levels, note = each.levels(), ""
+    if each.keys[-1].lower() in ("stream", "streaming"):
+        note = "it changes the format of the reply"
+    elif len(levels) > _MOST_DERIVED_LEVELS:
+        note = f"it has more than {_MOST_DERIVED_LEVELS} choices"
+    return Knob(knob_kind(name), each.schema.get("default"), levels, note, derived=not note)
+
+
+def _name(inputs: list[Input]) -> dict[str, Input]:
+    """Inputs by name. A parameter that has a namesake gets its place as a prefix."""
+    uses = Counter(each.keys for each in inputs)
+    return {
+        ".".join([each.place] * (uses[each.keys] > 1 and each.place != "body") + [*each.keys]): each
+        for each in inputs
+    }
+
+
+def _choose(api: Document, wanted: str | None) -> tuple[str, str]:
+    operations = {
+        (method, path): operation.get("operationId")
+        for path, methods in api.data.get("paths", {}).items()
+        for method, operation in api.resolve(methods).items()
+        if method in ("get", "post", "put", "patch")
+    }
+    names = {(method, path): f"{method.upper()} {path}" for method, path in operations}
+    if wanted is not None:
+        found = [key for key in operations if wanted in (names[key], key[1], operations[key])]
+        if not found:
+            raise InputError(f"There is no operation {wanted!r}. {suggest(wanted, names.values())}")
+    else:
+        found = [
+            (method, path)
+            for method, path in operations
+            if method in ("get", "post") and _question_fields(_name(api.inputs(path, method)))
+        ]
+    if len(found) != 1:
+        choices = [names[key] for key in found or operations]
+        raise InputError(f"Say which `operation` answers questions. {suggest('', choices)}")
+    return found[0]
+
+
+def _question_fields(inputs: Mapping[str, Input]) -> list[str]:
+    """Free texts that could take the question: the required ones, then those named for it."""
+    texts = [
+        name
+        for name, each in inputs.items()
+        if each.type == "string" and each.choices is None and each.place in ("query", "body")
+    ]
+    required = [name for name in texts if inputs[name].required]
+    named = [name for name in texts if inputs[name].keys[-1].lower() in _QUESTIONS]
+    return [name for name in required if name in named] or named or required
+
+
+def _with_question(inputs: Mapping[str, Input], given: Mapping[str, Any]) -> dict[str, Any]:
+    for name in given.keys() - inputs.keys():
+        raise InputError(f"The operation has no input {name!r}. {suggest(name, inputs)}")
+    leaves = templates.leaves(templates.parse(given))
+    if any(isinstance(leaf, Slot) and leaf.source == "item" for leaf, _ in leaves):
+        return dict(given)
+    found = _question_fields({name: each for name, each in inputs.items() if name not in given})
+    if len(found) != 1:
+        raise InputError(
+            "Say where the question goes: inputs={'NAME': '{{ item.text }}'}. "
+            + suggest("", found or inputs)
+        )
+    return {**given, found[0]: "{{ item.text }}"}
+
+
+def _answer_field(api: Document, path: str, method: str) -> str:
+    responses = api.resolve(api.data["paths"][path])[method].get("responses", {})
+    success = next((each for code, each in responses.items() if str(code).startswith("2")), None)
+    schema = api.json_schema(success)
+    if schema.get("type") == "string":
+        return "@"
+    fields = schema.get("properties", {})
+    texts = [name for name, each in fields.items() if api.resolve(each).get("type") == "string"]
+    found = ["answer"] if "answer" in fields else [name for name in texts if name in _ANSWERS]
+    if len(found) != 1:
+        raise InputError(f"Say where the answer is: output='FIELD'. Text fields: {texts}.")
+    return found[0]

@@ -1,0 +1,153 @@
+"""Finding the answer, the usage and the passages in a reply."""
+
+import contextlib
+import math
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import httpx
+import jmespath
+from jmespath.exceptions import JMESPathError
+
+from cafe_adapters.adapters.http.streams import STREAMS, read_events
+from cafe_adapters.adapters.passages import as_passages
+from cafe_adapters.errors import CallError, InputError, suggest
+from cafe_adapters.execution.chat import count
+from cafe_adapters.execution.connections import excerpt, exchange, parse_json, read_body
+from cafe_adapters.fingerprints import describe
+from cafe_adapters.values import Passage
+
+Path = str | Callable[[Any], Any]
+"""A JMESPath, or a function of the reply's JSON."""
+
+_USAGE = ("model", "input_tokens", "output_tokens", "cached_tokens", "cost_usd")
+
+
+@dataclass(slots=True)
+class Reply:
+    """What was found. `usage` holds fields of `Stage`."""
+
+    output: Any = None
+    usage: dict[str, Any] = field(default_factory=dict)
+    passages: list[Passage] | None = None
+    first_token_s: float | None = None
+
+
+class Reader:
+    """Sends a request and reads its reply. See `from_http` for the options."""
+
+    def __init__(
+        self,
+        *,
+        output: Path | None,
+        usage: Mapping[str, Path] | None,
+        passages: Path | None,
+        stream: str | None,
+        done: Path | bool | None,
+    ) -> None:
+        usage = usage or {}
+        if not isinstance(usage, Mapping):
+            raise InputError("`usage` is a mapping such as {'input_tokens': 'usage.prompt'}.")
+        for name in usage.keys() - set(_USAGE):
+            raise InputError(f"`usage` has no field {name!r}. {suggest(name, _USAGE)}")
+        if stream not in (None, *STREAMS):
+            raise InputError(f"`stream` is 'sse' or 'ndjson', not {stream!r}.")
+        if stream and output is None:
+            raise InputError("A stream needs `output`: the path to each event's piece of text.")
+        if done is not None and not stream:
+            raise InputError("`done` marks the end of a stream, so it needs `stream` too.")
+        self.options = [output, sorted(usage.items()), passages, stream, done]
+        self.stream = stream
+        self.output = None if output is None else _Finder("output", output)
+        self.usage = {name: _Finder(name, path) for name, path in usage.items()}
+        self.passages = None if passages is None else _Finder("passages", passages)
+        self.done = done if isinstance(done, bool | None) else _Finder("done", done)
+
+    def fingerprint(self) -> Any:
+        return describe(self.options)
+
+    async def read(self, request: httpx.Request) -> Reply:
+        began, reply = time.perf_counter(), Reply()
+        if self.stream:
+            request.headers.setdefault("Accept", f"{STREAMS[self.stream]}, */*")
+        async with exchange(request) as response:
+            if self.stream:
+                await self._read_stream(response, reply, began)
+            else:
+                self._read_whole(response, await read_body(response), reply)
+        return reply
+
+    def _read_whole(self, response: httpx.Response, content: bytes, reply: Reply) -> None:
+        media_type = response.headers.get("Content-Type", "").partition(";")[0].lower()
+        if self.output is None and media_type in ("text/plain", "text/markdown"):
+            reply.output = content.decode(response.encoding or "utf-8", errors="replace")
+            return
+        data = parse_json(content)
+        reply.output = data if self.output is None else self.output(data)
+        # A path through a list gives an empty list, not null, when its last step is missing.
+        if reply.output is None or reply.output == []:
+            raise CallError(f"The reply has nothing at {self.output or '@'}: {excerpt(data)}")
+        if self.output is None and isinstance(data, dict) and data.get("error"):
+            raise CallError(f"The reply is an error: {excerpt(data)}")
+        self._collect(data, reply)
+
+    async def _read_stream(self, response: httpx.Response, reply: Reply, began: float) -> None:
+        assert self.output is not None
+        pieces, last = [], None
+        async with contextlib.aclosing(read_events(response, self.stream, self.done)) as events:
+            async for last in events:
+                if isinstance(piece := self.output(last), str):
+                    pieces.append(piece)
+                    if piece and reply.first_token_s is None:
+                        reply.first_token_s = time.perf_counter() - began
+                elif piece is not None and piece is not False:
+                    raise CallError(f"{self.output} must find text in an event: {excerpt(last)}")
+                self._collect(last, reply)
+        if not pieces:
+            raise CallError(f"No event has text at {self.output}. The last one: {excerpt(last)}")
+        # Servers written in JavaScript can split an emoji's two halves over two events.
+        halves = "".join(pieces).encode("utf-16", "surrogatepass")
+        reply.output = halves.decode("utf-16", "replace")
+
+    def _collect(self, data: Any, reply: Reply) -> None:
+        for name, find in self.usage.items():
+            if (value := _usage_value(name, find(data))) is not None:
+                reply.usage[name] = value
+        found = self.passages(data) if self.passages else None
+        if found is not None and found is not False:
+            if (passages := as_passages(found)) is None:
+                raise InputError(
+                    "`passages` must find texts, or objects with `text` and optionally `id`, as "
+                    f"'hits[].{{id: key, text: body}}' does. It found: {excerpt(found)}"
+                )
+            reply.passages = (reply.passages or []) + passages
+
+
+def _usage_value(name: str, value: Any) -> Any:
+    if name == "model":
+        return value if value and isinstance(value, str) else None
+    if name == "cost_usd":
+        return value if type(value) in (int, float) and 0 <= value < math.inf else None
+    return count(value)
+
+
+class _Finder:
+    """A path, compiled."""
+
+    def __init__(self, option: str, path: Path) -> None:
+        self._path = path
+        try:
+            self._find = path if callable(path) else jmespath.compile(path).search
+        except (JMESPathError, TypeError) as error:
+            raise InputError(f"`{option}` is not a JMESPath: {error}") from None
+
+    def __call__(self, data: Any) -> Any:
+        try:
+            return self._find(data)
+        except JMESPathError as error:  # a ValueError about the reply, though it reads like ours
+            raise CallError(f"{self} does not fit the reply: {excerpt(str(error))}") from None
+
+    def __str__(self) -> str:
+        return repr(self._path) if isinstance(self._path, str) else "the function's path"

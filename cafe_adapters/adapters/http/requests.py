@@ -1,0 +1,206 @@
+"""Turning templates into a request, with each value escaped for where it lands."""
+
+import base64
+import json
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+from urllib.parse import parse_qsl, quote, urlencode
+
+import httpx
+
+from cafe_adapters.adapters.http import templates
+from cafe_adapters.adapters.http.templates import Slot, Text, Values
+from cafe_adapters.errors import InputError
+from cafe_adapters.redaction import MASK, is_secret_name, redact, remember
+from cafe_adapters.values import as_text, plain
+
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
+_LOGIN = re.compile(r"(?<=://)[^/]*@")
+# Where the address ends: at the first slash that is neither in "://" nor in a placeholder.
+_ADDRESS = re.compile(r"(?:\{\{[^{}]*\}\}|://|[^/])*")
+
+
+@dataclass(frozen=True, repr=False)
+class RequestTemplate:
+    """The parts of a request, as parsed templates."""
+
+    method: str
+    address: Text
+    path: Text
+    query: dict[str, Any] = field(default_factory=dict)
+    headers: dict[str, Any] = field(default_factory=dict)
+    body: Any = None
+
+    @classmethod
+    def parse(
+        cls,
+        method: str,
+        url: str,
+        query: Mapping[str, Any] | None,
+        headers: Mapping[str, Any] | None,
+        body: Any,
+    ) -> Self:
+        if "#" in url:
+            raise InputError("What follows '#' in a URL is never sent. Write %23 for the sign.")
+        url, _, written = url.partition("?")
+        pairs: dict[str, Any] = {}
+        for name, value in parse_qsl(written, keep_blank_values=True):
+            pairs.setdefault(name, []).append(value)
+        for option, given in (("query", query), ("headers", headers)):
+            if not isinstance(given, Mapping | None):
+                raise InputError(f"`{option}` must be a mapping, not a {type(given).__name__}.")
+        for name in pairs.keys() & (query or {}).keys():
+            raise InputError(f"{name!r} is in both the URL and `query`. Give it once.")
+        path = _ADDRESS.sub("", url, count=1)
+        address = templates.parse_text(url.removesuffix(path))
+        for part in address.parts:
+            if isinstance(part, Slot) and part.source not in ("config", "env"):
+                raise InputError(f"{part} cannot choose the host. Put it in the path or the query.")
+        parsed = templates.parse([{**pairs, **(query or {})}, headers or {}, body])
+        templates.remember_secrets(parsed)
+        parts = [
+            quote(part, safe="/%:@!$&'()*+,;=") if isinstance(part, str) else part
+            for part in templates.parse_text(path).parts
+        ]
+        return cls(method, address, Text(tuple(parts)), *parsed)
+
+    def with_data(self, url: Any = None, **parts: Any) -> Self:
+        """This template with parts that a function built, in which nothing is a placeholder."""
+        parts = templates.json_data(parts, "What the function built")
+        for name in parts.keys() - {"body"}:
+            parts[name] = parts[name] or {}
+        templates.remember_secrets(parts)
+        if url is not None:
+            parts |= {"address": Text((str(url),)), "path": Text(())}
+        return replace(self, **parts)
+
+    @cached_property
+    def slots(self) -> dict[Slot, bool]:
+        """Every placeholder, and whether its name or place says that it holds a secret."""
+        slots: dict[Slot, bool] = {}
+        nodes = [self.address, self.path, self.query, self.headers, self.body]
+        for leaf, secret in templates.leaves(nodes):
+            if isinstance(leaf, Slot):
+                named = templates.holds_secret(leaf.name)
+                slots[leaf] = slots.get(leaf) or secret or named or leaf in self._login
+        return slots
+
+    @cached_property
+    def _login(self) -> tuple[str | Slot, ...]:
+        """The parts of the address that come before an `@`."""
+        parts = self.address.parts
+        at = [i for i, part in enumerate(parts) if isinstance(part, str) and "@" in part]
+        return parts[: at[-1]] if at else ()
+
+    @cached_property
+    def shown(self) -> dict[str, Any]:
+        """The template of what a trace may hold: no URL, headers or literal secrets."""
+        parts = {"query": self.query, "json": self.body}
+        return templates.masked({name: part for name, part in parts.items() if part})
+
+    def environment(self) -> dict[Slot, str]:
+        """The variables' values. All are masked from now on, except those that name the host."""
+        values = {}
+        for slot, secret in self.slots.items():
+            if slot.source == "env":
+                values[slot] = variable(slot.name)
+                if secret or slot not in self.address.parts:
+                    remember(values[slot])
+        return values
+
+    def base(self, values: Values) -> httpx.URL:
+        """The URL up to the template's path. A placeholder that opens it may be a whole URL."""
+        first, *rest = self.address.parts or ("",)
+        tail = Text(tuple(rest)).fill(values, lambda text: quote(text, safe=":"))
+        written = Text((first,)).fill(values) + tail
+        try:
+            url = httpx.URL(written)
+        except httpx.InvalidURL:
+            url = httpx.URL()
+        if url.scheme not in ("http", "https") or not url.host:
+            raise InputError(f"{redact(written)!r} is not the start of an http or https URL.")
+        if url.userinfo:
+            remember(url.password or url.username)
+            remember(base64.b64encode(f"{url.username}:{url.password}".encode()).decode())
+        templates.remember_secrets(dict(url.params))
+        return url
+
+    def build(self, base: httpx.URL, values: Values) -> httpx.Request:
+        path, _, query = base.raw_path.decode().partition("?")
+        if self.path.parts:
+            path = path.rstrip("/") + self.path.fill(values, _segment)
+        pairs = [
+            (name, as_text(plain(each)))
+            for name, value in templates.fill(self.query, values).items()
+            for each in (value if isinstance(value, list | tuple) else [value])
+            if each is not None
+        ]
+        query = "&".join(filter(None, [query, urlencode(pairs, quote_via=quote)]))
+        try:
+            url = base.copy_with(raw_path=(f"{path}?{query}" if query else path).encode())
+        except httpx.InvalidURL as error:
+            raise InputError(f"The request's URL cannot be sent: {error}.") from None
+        headers = httpx.Headers(
+            [
+                _header(name, value)
+                for name, value in templates.fill(self.headers, values).items()
+                if value is not None
+            ]
+        )
+        # A proxy's stored reply would make replicates copies of one another.
+        headers.setdefault("Cache-Control", "no-cache")
+        content = None
+        if self.body is not None:
+            headers.setdefault("Content-Type", "application/json")
+            content = json.dumps(templates.fill(self.body, values), default=plain)
+        return httpx.Request(self.method, url, headers=headers, content=content)
+
+    def fingerprint(self, settings: Mapping[str, Any]) -> Any:
+        """The templates and their settings, without the value of any secret."""
+        values: dict[Slot, Any] = {slot: str(slot) for slot in self.slots}
+        for slot, secret in self.slots.items():
+            if slot.source == "env":
+                values[slot] = MASK if secret else _public(os.environ.get(slot.name, ""))
+        nodes = {"query": self.query, "headers": self.headers, "json": self.body}
+        knobs = {
+            slot.name: json.dumps(settings.get(slot.name), default=plain)
+            for slot in self.slots
+            if slot.source == "config" and not is_secret_name(slot.name)
+        }
+        url = _public(self.address.fill(values)) + self.path.fill(values)
+        return [self.method, url, templates.fill(templates.masked(nodes), values), knobs]
+
+
+def variable(name: str) -> str:
+    if not (value := os.environ.get(name, "").strip()):
+        raise InputError(f"The environment variable {name} is not set.")
+    return value
+
+
+def _public(text: str) -> str:
+    """A URL without its login and the secrets in its query; any other text as it is."""
+    address, _, query = _LOGIN.sub("", text).partition("?")
+    kept = [pair for pair in query.split("&") if not templates.holds_secret(pair.split("=")[0])]
+    return f"{address}?{'&'.join(kept)}"
+
+
+def _segment(text: str) -> str:
+    """One piece of a path. A bare `..` would step out of it."""
+    return quote(text, safe="") if text.strip(".") else "%2E" * len(text)
+
+
+def _header(name: str, value: Any) -> tuple[bytes, bytes]:
+    text = as_text(plain(value)).strip()
+    if not _HEADER_NAME.fullmatch(name):
+        raise InputError(f"{name!r} cannot be the name of a header.")
+    if _CONTROL.search(text):
+        raise InputError(
+            f"The header {name!r} would hold a line break or a control character. "
+            "Send that value in the JSON body or the query."
+        )
+    return name.encode(), text.encode()

@@ -1,0 +1,171 @@
+"""What every HTTP system does with a configuration: check it, send it and record the reply."""
+
+from abc import abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import httpx
+
+from cafe_adapters.adapters.http import templates
+from cafe_adapters.adapters.http.replies import Reader, Reply
+from cafe_adapters.adapters.http.requests import RequestTemplate
+from cafe_adapters.adapters.http.templates import CELL_ID, GOLD, Slot, Values
+from cafe_adapters.adapters.system import Config, Knob, System, Variant
+from cafe_adapters.errors import DataError, FactorError, InputError, suggest
+from cafe_adapters.execution.cell import Cell, current_cell
+from cafe_adapters.execution.connections import prepare_connections
+from cafe_adapters.redaction import MASK, is_secret_name, redact, remember
+from cafe_adapters.values import Item
+
+_KINDS = {"model": "model", "temperature": "temperature", "prompt": "prompt", "system": "prompt"}
+_KINDS |= {"k": "k", "top_k": "k"}
+
+
+def knob_kind(name: str) -> str:
+    return _KINDS.get(name.rpartition(".")[2], "parameter")
+
+
+class HttpSystem(System):
+    """An endpoint. Subclasses say which request each configuration makes."""
+
+    stage_name = "http"
+
+    def __init__(
+        self,
+        reader: Reader,
+        knobs: Mapping[str, Knob],
+        *,
+        defaults: Mapping[str, Any] | None,
+        levels: Mapping[str, Sequence[Any]] | None,
+        share: bool,
+    ) -> None:
+        self.reader, self.defaults, self.share = reader, dict(defaults or {}), share
+        for name in {*self.defaults, *(levels or ())} - knobs.keys():
+            raise FactorError(f"The request has no knob {name!r}. {suggest(name, knobs)}")
+        self.knobs = {
+            name: _declared(name, knob, self.defaults, levels or {}) for name, knob in knobs.items()
+        }
+
+    @abstractmethod
+    def template(self, settings: Config) -> RequestTemplate:
+        """The request under these settings: the defaults, overlaid with a configuration."""
+
+    def variant(self, config: Config) -> Variant:
+        settings = {**self.defaults, **config}
+        template = self.template(settings)
+        fixed = self.fixed_values(template, settings)
+        base = template.base(fixed)
+        # A request for a made-up item, so that a level which cannot be sent is refused now.
+        template.build(base, dict.fromkeys(template.slots, "x") | fixed)
+        prepare_connections()
+
+        async def answer(item: Item) -> Any:
+            cell = current_cell()
+            values = fixed | item_values(template, item, cell)
+            return await self.send(template, template.build(base, values), values, settings)
+
+        return answer
+
+    def fingerprint(self, config: Config) -> Any:
+        settings = {**self.defaults, **config}
+        return [self.template(settings).fingerprint(settings), self.reader.fingerprint()]
+
+    def check(self, items: Sequence[Item]) -> None:
+        template = self.template(self.defaults)
+        others, base = dict.fromkeys(template.slots, "x"), httpx.URL("http://localhost")
+        for item in items:
+            values = others | item_values(template, item, Cell())
+            try:
+                template.build(base, values)
+            except InputError as error:
+                raise DataError(f"Item {item.get('id')!r} cannot be sent. {error}") from None
+
+    def fixed_values(self, template: RequestTemplate, settings: Config) -> dict[Slot, Any]:
+        """The values that are the same for every item."""
+        values: dict[Slot, Any] = dict(template.environment())
+        for slot, secret in template.slots.items():
+            if slot.source == "config":
+                if slot.name not in settings:
+                    raise FactorError(
+                        f"{slot} has no value. Make {slot.name!r} a factor, or give it in "
+                        "`defaults`."
+                    )
+                values[slot] = templates.json_data(settings[slot.name], f"A level of {slot.name!r}")
+                if secret:
+                    remember(values[slot])
+        return values
+
+    async def send(
+        self, template: RequestTemplate, request: httpx.Request, values: Values, settings: Config
+    ) -> Any:
+        """Make the call as a stage of the current cell, and return the answer."""
+        cell = current_cell()
+        hidden = {
+            slot: MASK for slot, secret in template.slots.items() if secret or slot.source == "env"
+        }
+        model = settings.get("model")
+        with cell.stage(
+            self.stage_name,
+            "model" if self.reader.usage else "http",
+            input=templates.fill(template.shown, {**values, **hidden}),
+            model=model if isinstance(model, str) else None,
+        ) as stage:
+            if self.share:
+                key = (self.reader, request.url, tuple(request.headers.raw), request.content)
+                reply = await stage.share(key, lambda: self.reader.read(request))
+            else:
+                reply = await self.reader.read(request)
+            stage.output, stage.first_token_s = reply.output, reply.first_token_s
+            for name, value in self.usage(reply, settings).items():
+                setattr(stage, name, value)
+            passages = reply.passages
+            if cell.gold is not None and GOLD in template.slots:
+                passages, cell.gold_used = cell.gold, True
+            if passages is not None:
+                cell.stage("retrieve", "retriever", passages=passages).close()
+        return reply.output
+
+    def usage(self, reply: Reply, settings: Config) -> Mapping[str, Any]:
+        """The fields of the call's stage that price it."""
+        return reply.usage
+
+
+def item_values(template: RequestTemplate, item: Item, cell: Cell) -> dict[Slot, Any]:
+    """The values that change from cell to cell."""
+    values: dict[Slot, Any] = {}
+    for slot in template.slots:
+        if slot == GOLD:
+            values[slot] = None if cell.gold is None else [each["text"] for each in cell.gold]
+        elif slot == CELL_ID:
+            values[slot] = cell.id
+        elif slot.source == "item":
+            if slot.name not in item:
+                raise DataError(
+                    f"The request uses {slot}, but item {item.get('id')!r} has no such column. "
+                    + suggest(slot.name, item)
+                )
+            values[slot] = item[slot.name]
+    return values
+
+
+def config_names(template: RequestTemplate) -> list[str]:
+    return [slot.name for slot in template.slots if slot.source == "config"]
+
+
+def require_question(slots: Collection[Slot]) -> None:
+    if not any(slot.source == "item" for slot in slots):
+        raise InputError("The request is the same for every item. Put {{ item.text }} in it.")
+
+
+def _declared(name: str, knob: Knob, defaults: Config, levels: Mapping[str, Any]) -> Knob:
+    """A knob with the default and the levels that the user gave it."""
+    current = defaults.get(name, knob.current)
+    if is_secret_name(name):
+        remember(current)
+        return Knob(knob.kind, MASK)
+    shown = redact(current) if isinstance(current, str) else templates.masked(current)
+    if name in levels:
+        if not isinstance(levels[name], list | tuple):
+            raise FactorError(f"The levels of {name!r} must be a list.")
+        return Knob(knob.kind, shown, list(levels[name]))
+    return Knob(knob.kind, shown, knob.levels, knob.note, knob.derived)

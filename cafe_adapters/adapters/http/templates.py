@@ -1,0 +1,148 @@
+"""Placeholders such as `{{ item.text }}` in text and JSON data.
+
+A template is parsed once, before any value is known, so what is filled in is never expanded.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from cafe_adapters.errors import InputError
+from cafe_adapters.redaction import MASK, is_secret_name, remember
+from cafe_adapters.values import as_text, plain
+
+MAX_DEPTH = 50
+
+PLACEHOLDER = re.compile(r"\{\{\s*([^\W\d][^{}]*)\}\}")
+
+
+class Slot(NamedTuple):
+    """A placeholder: `item`, `config` or `env` and a name, or one of the two below."""
+
+    source: str
+    name: str = ""
+
+    def __str__(self) -> str:
+        return "{{ " + ".".join(filter(None, self)) + " }}"
+
+
+GOLD = Slot("gold_passages")
+CELL_ID = Slot("cell_id")
+
+Values = Mapping[Slot, Any]
+
+
+@dataclass(frozen=True)
+class Text:
+    """A string with placeholders in it."""
+
+    parts: tuple[str | Slot, ...]
+
+    def fill(self, values: Values, escape: Callable[[str], str] = str) -> str:
+        return "".join(
+            part if isinstance(part, str) else escape(_spell(part, values[part]))
+            for part in self.parts
+        )
+
+
+def parse_text(text: str) -> Text:
+    pieces = PLACEHOLDER.split(text)
+    return Text(tuple(_slot(each) if i % 2 else each for i, each in enumerate(pieces) if each))
+
+
+def _slot(expression: str) -> Slot:
+    source, _, name = expression.strip().partition(".")
+    slot = Slot(source, name)
+    if slot in (GOLD, CELL_ID) or (name and source in ("item", "config", "env")):
+        return slot
+    raise InputError(
+        f"{slot} is not a placeholder. Use {{{{ item.COLUMN }}}}, {{{{ config.KNOB }}}}, "
+        f"{{{{ env.VARIABLE }}}}, {GOLD} or {CELL_ID}."
+    )
+
+
+def _spell(slot: Slot, value: Any) -> str:
+    if slot == GOLD:
+        return "\n\n".join(value or ())
+    if value is None:
+        raise InputError(f"{slot} is None, which cannot be part of a text. Use '' for nothing.")
+    return as_text(plain(value))
+
+
+def parse(data: Any, depth: int = 0) -> Any:
+    """JSON data with a `Slot` for each lone placeholder, and a `Text` for each other one."""
+    if depth > MAX_DEPTH:
+        raise InputError(f"A template is nested more than {MAX_DEPTH} deep.")
+    if isinstance(data, Mapping):
+        for key in data:
+            if PLACEHOLDER.search(str(key)):
+                raise InputError(f"The key {key!r} holds a placeholder. Only values can.")
+        return {str(key): parse(each, depth + 1) for key, each in data.items()}
+    if isinstance(data, list | tuple):
+        return [parse(each, depth + 1) for each in data]
+    if not isinstance(data, str):
+        return json_data(data, "A template")
+    if not PLACEHOLDER.search(data):
+        return data
+    text = parse_text(data)
+    return text.parts[0] if len(text.parts) == 1 else text
+
+
+def json_data(value: Any, owner: str) -> Any:
+    try:
+        return plain(value)
+    except (TypeError, ValueError):
+        raise InputError(f"{owner} holds a {type(value).__name__}: it is not JSON data.") from None
+
+
+def fill(node: Any, values: Values) -> Any:
+    """The data that a parsed template stands for. Outside a gold run, gold's field is left out."""
+    if isinstance(node, Slot):
+        return values[node]
+    if isinstance(node, Text):
+        return node.fill(values)
+    if isinstance(node, dict):
+        return {
+            key: fill(each, values)
+            for key, each in node.items()
+            if each != GOLD or values[GOLD] is not None
+        }
+    return [fill(each, values) for each in node] if isinstance(node, list) else node
+
+
+def leaves(node: Any, secret: bool = False) -> Iterator[tuple[Any, bool]]:
+    """Each slot and literal, and whether it lies under a name for secrets."""
+    if isinstance(node, dict):
+        for key, each in node.items():
+            yield from leaves(each, secret or holds_secret(str(key)))
+    elif isinstance(node, list):
+        for each in node:
+            yield from leaves(each, secret)
+    elif isinstance(node, Text):
+        yield from ((part, secret) for part in node.parts if isinstance(part, Slot))
+    else:
+        yield node, secret
+
+
+def holds_secret(name: str) -> bool:
+    """Also the short names that headers, queries and variables give to secrets."""
+    last_word = name.lower().replace("-", "_").rpartition("_")[2]
+    return last_word in ("key", "auth", "sig", "signature", "jwt") or is_secret_name(name)
+
+
+def remember_secrets(node: Any) -> None:
+    for leaf, secret in leaves(node):
+        if secret:
+            remember(leaf)
+
+
+def masked(node: Any, secret: bool = False) -> Any:
+    """A template with a mask for each literal text that lies under a name for secrets."""
+    if isinstance(node, dict):
+        return {key: masked(each, secret or holds_secret(str(key))) for key, each in node.items()}
+    if isinstance(node, list):
+        return [masked(each, secret) for each in node]
+    if secret and isinstance(node, Text):
+        return Text(tuple(masked(part, secret) for part in node.parts))
+    return MASK if secret and isinstance(node, str) else node
