@@ -1,0 +1,43 @@
+"""What a compiled LangGraph graph needs beyond its nodes. Only this file imports LangGraph."""
+
+from typing import Any
+
+from langgraph._internal._runnable import coerce_to_runnable
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.memory import InMemorySaver
+
+from cafe_adapters.adapters.langchain.observer import OBSERVER
+
+
+def _of_the_cell(name: str) -> Any:
+    def read(saver: "_CellSaver") -> Any:
+        observer = OBSERVER.get()
+        if observer is None:
+            return getattr(saver.outside, name)
+        return getattr(observer.checkpoints.setdefault(saver.outside, InMemorySaver()), name)
+
+    return property(read, lambda saver, value: None)
+
+
+class _CellSaver(InMemorySaver):
+    """Checkpoints that last for one cell, whatever thread id the user's code gives."""
+
+    storage = _of_the_cell("storage")
+    writes = _of_the_cell("writes")
+    blobs = _of_the_cell("blobs")
+
+    def __init__(self, original: BaseCheckpointSaver) -> None:
+        self.outside = InMemorySaver()
+        super().__init__(serde=original.serde)
+
+
+def isolate(twin: Any) -> None:
+    """Keep a copy of a graph from its original's node cache and saved conversations."""
+    twin.cache = None
+    if isinstance(twin.checkpointer, BaseCheckpointSaver):
+        twin.checkpointer = _CellSaver(twin.checkpointer)
+
+
+def as_node(function: Any, name: str) -> Any:
+    """A function as `add_node` would wrap it, so that it is given `runtime` and `config`."""
+    return coerce_to_runnable(function, name=name, trace=False)

@@ -1,0 +1,99 @@
+"""Fingerprints of runnables: what they would do, without clients, keys or working state."""
+
+from collections.abc import Mapping
+from types import FunctionType
+from typing import Any
+
+from langchain_core.vectorstores import VectorStore
+from pydantic import BaseModel
+
+from cafe_adapters.adapters.langchain import models
+from cafe_adapters.adapters.langchain.knobs import WHOLE
+from cafe_adapters.adapters.langchain.objects import is_a
+from cafe_adapters.adapters.langchain.taps import state
+from cafe_adapters.adapters.langchain.tree import Node
+from cafe_adapters.fingerprints import describe, digest, is_users
+from cafe_adapters.redaction import is_secret_name, redact
+
+_TRANSPORT = {*models.CLIENTS, "http_client", "http_async_client", "max_retries", "rate_limiter"}
+
+
+class Identity:
+    """Fingerprints of one tree under any configuration. Each object is described once."""
+
+    def __init__(self, root: Node) -> None:
+        self._root = root
+        self._own: dict[Node, dict[str, str]] = {}
+
+    def under(self, decided: Mapping[Node, Mapping[str, Any]]) -> list[Any]:
+        """What is left to identify when a configuration decides these settings of these parts."""
+        numbers = {self._root: 0}
+        order, found = [self._root], []
+        for node in order:
+            levels = decided.get(node, {})
+            if WHOLE in levels and node.kind not in ("alternatives", "prompt"):
+                # A replacement may wrap the original, but then it is part of the level.
+                found.append("replaced")
+                continue
+            if node not in self._own:
+                self._own[node] = _own(node)
+            children = _described_children(node)
+            for child in children.values():
+                if child not in numbers:
+                    numbers[child] = len(order)
+                    order.append(child)
+            own = {k: v for k, v in self._own[node].items() if k not in levels}
+            if WHOLE in levels and node.kind == "prompt":
+                own.pop("text")
+            found.append([own, [[name, numbers[child]] for name, child in children.items()]])
+        return found
+
+
+def _is_users(value: Any) -> bool:
+    return is_users(value if isinstance(value, FunctionType | type) else type(value))
+
+
+def _described_children(node: Node) -> dict[str, Node]:
+    # `describe` knows the user's code best, and leaves out its counters and logs.
+    everything = node.kind == "step" or not _is_users(node.value)
+    return {
+        f"{slot.place} {describe(slot.name)}": child
+        for slot, child in node.children.items()
+        if child.runs or (everything and not isinstance(child.value, type))
+    }
+
+
+def _own(node: Node) -> dict[str, str]:
+    value = node.value
+    held: dict[str, Any] = {"class": type(value).__qualname__}
+    if node.kind == "step":
+        return {"step": node.name}
+    if node.kind == "prompt":
+        held |= {"text": value, "partials": getattr(value, "partial_variables", None)}
+    elif is_a(value, "_ConfigurableModel"):
+        held |= {**value._default_config, "queued": value._queued_declarative_operations}
+    elif node.kind == "llm":
+        own = {models.setting_of(k): v for k, v in state(value).items() if k not in _TRANSPORT}
+        held |= {**own, "endpoint": models.endpoint(value), "class": type(value)}
+    elif _is_users(value) or not node.held or isinstance(value, VectorStore):
+        held["value"] = value
+    else:
+        held["name"] = getattr(value, "__qualname__", None) if callable(value) else None
+        for slot, each in node.held.items():
+            if slot not in node.children or isinstance(each, type):
+                held[str(describe(slot.name))] = each
+    return {
+        name: digest(describe(_stable(each, secrets=node.kind == "llm")))
+        for name, each in held.items()
+        if not is_secret_name(name)
+    }
+
+
+def _stable(value: Any, *, secrets: bool) -> Any:
+    if isinstance(value, type) and issubclass(value, BaseModel) and not hasattr(value, "invoke"):
+        fields = {name: repr(each.annotation) for name, each in value.model_fields.items()}
+        notes = [each.description for each in value.model_fields.values()]
+        return [value, value.__doc__, list(fields.items()), notes]
+    if secrets and isinstance(value, dict):
+        return {name: _stable(each, secrets=True) for name, each in value.items()}
+    return redact(value) if secrets and isinstance(value, str) else value

@@ -1,0 +1,193 @@
+"""The knobs of a tree, what each one sets, and what is out of reach."""
+
+from dataclasses import dataclass, field, replace
+from types import FunctionType
+from typing import Any, NamedTuple
+
+from langchain_core.language_models import BaseLanguageModel
+from langchain_core.retrievers import BaseRetriever
+from langchain_core.runnables import ConfigurableFieldMultiOption, ConfigurableFieldSingleOption
+
+from cafe_adapters.adapters.langchain import models, prompts, retrievers
+from cafe_adapters.adapters.langchain.objects import is_a
+from cafe_adapters.adapters.langchain.records import shown
+from cafe_adapters.adapters.langchain.tree import Node
+from cafe_adapters.adapters.system import Knob
+from cafe_adapters.errors import FactorError, suggest
+from cafe_adapters.fingerprints import is_users
+from cafe_adapters.redaction import MASK, is_secret_name, redact
+
+WHOLE = ""  # the setting that stands for the part itself
+_KINDS = {"model": "model", "temperature": "temperature", "k": "k", "demos": "demos"}
+_KINDS |= {"system": "prompt"}
+_SPARE = "Only a fallback or one alternative uses it."
+
+
+class Target(NamedTuple):
+    """One thing that a knob sets. `spec` is the declaration of a configurable field."""
+
+    node: Node
+    setting: str
+    spec: Any = None
+
+    def value(self, level: Any) -> Any:
+        """A level as the value to set. Those of a field with options are the options' names."""
+        if not hasattr(self.spec, "options"):
+            return level
+        several = isinstance(self.spec, ConfigurableFieldMultiOption)
+        names = level if several and isinstance(level, list | tuple) else [level]
+        for name in names:
+            if not isinstance(name, str) or name not in self.spec.options:
+                hint = suggest(name, self.spec.options)
+                raise FactorError(f"{self.spec.id!r} has no option {name!r}. {hint}")
+        return [self.spec.options[name] for name in names] if several else self.spec.options[level]
+
+
+@dataclass
+class Controls:
+    knobs: dict[str, Knob] = field(default_factory=dict)
+    targets: dict[str, list[Target]] = field(default_factory=dict)
+    unreachable: dict[str, str] = field(default_factory=dict)
+
+    def add(self, name: str, knob: Knob, target: Target) -> None:
+        self.knobs.setdefault(name, knob)
+        self.targets.setdefault(name, []).append(target)
+
+
+def settings_of(node: Node) -> dict[str, Any]:
+    """The settings of a model, retriever or prompt, with their current values."""
+    value, bound = node.value, node.place.bound
+    if is_a(value, "_ConfigurableModel"):
+        chosen = value._model_params({"configurable": dict(node.place.configurable)})
+        given = {**value._default_config, **chosen, **bound}
+        return {name: given.get(name) for name in ("model", "temperature", "top_p", "max_tokens")}
+    if node.kind == "llm":
+        present = [setting for setting in models.SPELLINGS if models.field_of(value, setting)]
+        if vars(value).get("deployment_name"):
+            present.remove("model")
+        return {setting: models.current(value, setting, bound) for setting in present}
+    if node.kind == "retriever":
+        return {k: bound.get(k, v) for k, v in retrievers.settings(value).items()}
+    return prompts.settings(value) if node.kind == "prompt" else {}
+
+
+def find_controls(root: Node) -> Controls:
+    controls = Controls()
+    nodes = list(root.below(fixed=True))
+    stuck = _stuck(nodes)
+    for node in nodes:
+        _note_makers(node, controls)
+        if node in stuck:
+            if node.kind in ("llm", "retriever", "prompt", "alternatives"):
+                controls.unreachable[node.name] = stuck[node]
+        elif node.kind == "alternatives":
+            controls.add(node.name, _alternatives_knob(node), Target(node, WHOLE))
+        elif node.kind in ("llm", "retriever", "prompt", "step"):
+            _add_part(node, controls)
+    for node in nodes:
+        if node.kind == "fields" and node.core() not in stuck:
+            _add_fields(node, controls)
+    return controls
+
+
+def _stuck(nodes: list[Node]) -> dict[Node, str]:
+    """Parts with a use that no copy can redirect. Varying only their other uses would mislead."""
+    stuck: dict[Node, str] = {}
+    for node in nodes:
+        for slot, child in node.children.items():
+            if slot.place == "fixed" and child.copied:
+                holder = getattr(node.value, "__name__", type(node.value).__name__)
+                if isinstance(node.value, FunctionType):
+                    reason = f"{holder}() uses it and also assigns to a global variable."
+                else:
+                    reason = f"{holder}.{slot.name} uses it, and cannot be copied."
+                advice = " Pass it in through a closure or an instance attribute."
+                stuck |= dict.fromkeys(child.below(fixed=True), reason + advice)
+    return stuck
+
+
+def _note_makers(node: Node, controls: Controls) -> None:
+    if node.kind == "llm" and vars(node.value).get("deployment_name"):
+        reason = f"the deployment decides it. Give whole models as levels of {node.name!r}."
+        controls.unreachable[f"{node.name}.model"] = reason
+    if not isinstance(node.value, FunctionType) or not is_users(node.value):
+        return
+    for slot, held in node.held.items():
+        makes = isinstance(held, type) and issubclass(held, BaseLanguageModel | BaseRetriever)
+        if makes or (isinstance(held, FunctionType) and held.__name__ == "init_chat_model"):
+            controls.unreachable[slot.name] = (
+                f"{node.value.__name__}() makes it while running. Its calls are recorded; to vary "
+                "and share them, make it outside the function."
+            )
+
+
+def _add_part(node: Node, controls: Controls) -> None:
+    if node.kind == "prompt":
+        whole = Knob("prompt", redact(prompts.text_of(node.value)) or None)
+    elif node.kind == "llm":
+        whole = Knob("module", type(node.value).__name__, note="Takes a whole model.")
+    else:
+        note = "Takes a replacement, or None to skip it."
+        whole = Knob("stage", type(node.value).__name__, note=note)
+    controls.add(node.name, whole, Target(node, WHOLE))
+    for setting, value in settings_of(node).items() if node.kind != "step" else ():
+        controls.add(f"{node.name}.{setting}", _knob(node, setting, value), Target(node, setting))
+
+
+def _knob(node: Node, setting: str, value: Any) -> Knob:
+    knob = Knob(_KINDS.get(setting, "parameter"), _safe(setting, value))
+    if setting == "k":
+        k = value if type(value) is int and value > 0 else 4
+        knob = replace(knob, levels=sorted({max(1, k // 2), k, 2 * k}))
+    elif setting == "demos":
+        knob = replace(knob, levels=[False, True])
+    elif setting == "model":
+        knob = replace(knob, note="Give the names of the models to compare.")
+    elif setting == "temperature":
+        levels = sorted({0.0, float(value or 0), 1.0})
+        if cause := _ignores_temperature(node):
+            return replace(knob, note=f"{cause}.")
+        knob = replace(knob, levels=levels)
+    return replace(knob, derived=False, note=_SPARE) if node.place.spare and knob.levels else knob
+
+
+def _ignores_temperature(node: Node) -> str | None:
+    if not hasattr(type(node.value), "_get_request_payload"):
+        return None
+    levels = {"temperature": 0.0}
+    try:
+        return models.lost_level(models.configured(node.value, levels, node.name), levels, {})
+    except FactorError as error:
+        return str(error)
+
+
+def _alternatives_knob(node: Node) -> Knob:
+    value = node.value
+    given = {**(value.config or {}).get("configurable", {}), **node.place.configurable}
+    chosen = given.get(value.which.id, value.default_key)
+    return Knob("alternative", chosen, [value.default_key, *value.alternatives])
+
+
+def _add_fields(node: Node, controls: Controls) -> None:
+    part = node.core()
+    given = {**(node.value.config or {}).get("configurable", {}), **node.place.configurable}
+    for name, spec in node.value.fields.items():
+        setting = models.setting_of(name) if part.kind == "llm" else name
+        value = given.get(spec.id, getattr(spec, "default", vars(part.value).get(name)))
+        plain = f"{part.name}.{setting}"
+        if isinstance(spec, ConfigurableFieldSingleOption):
+            knob = Knob("alternative", value, list(spec.options), note=spec.description or "")
+        elif plain in controls.knobs and not hasattr(spec, "options"):
+            knob = _knob(part, setting, value)
+        else:
+            knob = Knob("parameter", _safe(name, value), note=spec.description or "")
+        if plain in controls.knobs and plain != spec.id:
+            twin = controls.knobs[plain]
+            controls.knobs[plain] = replace(twin, derived=False, note=f"The same as {spec.id!r}.")
+        controls.add(spec.id, knob, Target(part, setting, spec))
+
+
+def _safe(name: str, value: Any) -> Any:
+    if is_secret_name(name) or name.endswith(("headers", "query", "extra_body")):
+        return MASK
+    return redact(value) if isinstance(value, str) else shown(value)

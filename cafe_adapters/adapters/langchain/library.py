@@ -1,0 +1,74 @@
+"""What all the variants of one system use in common, so that each is cheap to set up."""
+
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+from langchain_core.runnables import Runnable
+from langchain_core.runnables.base import coerce_to_runnable
+from langchain_core.vectorstores import VectorStore
+
+from cafe_adapters.adapters.langchain import models
+from cafe_adapters.adapters.langchain.naming import name_parts
+from cafe_adapters.adapters.langchain.objects import is_a
+from cafe_adapters.adapters.langchain.retrievers import RunnableRetriever
+from cafe_adapters.adapters.langchain.taps import frozen
+from cafe_adapters.adapters.langchain.tree import Node, explore, unwrapped
+from cafe_adapters.errors import FactorError
+
+
+def surveyed(runnable: Any, *, prefix: str = "") -> Node:
+    """The named tree of a runnable, with the secrets in it remembered."""
+    root = explore(runnable)
+    name_parts(root, prefix=prefix)
+    for node in root.below(fixed=True):
+        if node.kind in ("llm", "retriever") and not isinstance(node.value, VectorStore):
+            models.remember_secrets({**vars(node.value), "bound": node.place.bound})
+            models.remember_secrets(node.place.configurable)
+    return root
+
+
+class Library:
+    """Constructed models, their connections, and the trees of components given as levels."""
+
+    def __init__(self) -> None:
+        self.models: dict[Hashable, Any] = {}
+        self.connections = models.Connections()
+        self._trees: dict[Hashable, Node] = {}
+        self._made: dict[Hashable, Any] = {}
+
+    def made_by(self, factory: Callable[[], Any]) -> Any:
+        if (key := frozen(factory)) not in self._made:
+            self._made[key] = factory()
+        return self._made[key]
+
+    def component(self, level: Any, part: Node) -> Node:
+        """The tree of a level that replaces `part`."""
+        if (key := (frozen(level), part)) not in self._trees:
+            self._trees[key] = surveyed(_fitted(level, part), prefix=part.name)
+        return self._trees[key]
+
+
+def _fitted(level: Any, part: Node) -> Any:
+    if isinstance(part.value, VectorStore):
+        if isinstance(level, VectorStore):
+            return level
+        raise FactorError(f"{part.name!r} is a vector store, so its levels are stores or None.")
+    if not isinstance(level, Runnable | Mapping) and not callable(level):
+        hint = ""
+        if part.kind == "llm":
+            hint = f" Names are levels of '{part.name}.model'; to skip a model, skip its step."
+        raise FactorError(
+            f"A level of {part.name!r} must be a runnable or a function, not {level!r}.{hint}"
+        )
+    if is_graph_node(part) and not isinstance(level, Runnable):
+        from cafe_adapters.adapters.langchain.graphs import as_node
+
+        return as_node(level, part.name)
+    runnable = coerce_to_runnable(level)
+    if part.kind == "retriever" and not is_a(unwrapped(runnable), "BaseRetriever"):
+        return RunnableRetriever(runnable=runnable)
+    return runnable
+
+
+def is_graph_node(part: Node) -> bool:
+    return is_a(part.place.holder, "PregelNode")

@@ -1,0 +1,192 @@
+"""Recording, checking and sharing the calls of a variant's models."""
+
+from collections.abc import AsyncIterator, Hashable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessageChunk, BaseMessage
+
+from cafe_adapters.adapters.langchain import models
+from cafe_adapters.adapters.langchain.objects import changed, inherits
+from cafe_adapters.adapters.langchain.observer import note_request
+from cafe_adapters.adapters.langchain.records import note_reply, shown
+from cafe_adapters.adapters.langchain.taps import Tap, frozen, tapped
+from cafe_adapters.adapters.langchain.threads import off_loop
+from cafe_adapters.errors import FactorError
+from cafe_adapters.execution.cell import Stage, current_cell
+
+
+@dataclass(eq=False)
+class ModelTap(Tap):
+    connections: models.Connections = field(default_factory=models.Connections)
+    cls: Any = None
+    model: Any = None
+    key: Hashable = None
+    checked: set[Hashable] = field(default_factory=set)
+
+    def begin(self, model: Any, request: list[Any], arguments: dict[str, Any]) -> Stage:
+        """Open a call's stage, after making sure that its levels will be in the request."""
+        if self.levels and (call := self.key_of(model, arguments)) not in self.checked:
+            if cause := models.lost_level(model, self.levels, arguments):
+                current_cell().refuse(lost(self.name, cause))
+            self.checked.add(call)
+        sent = shown(request)
+        note_request(sent)
+        if not self.shares:  # its tokens are those of the models that it calls
+            return self.stage("step", input=sent)
+        return self.stage("model", input=sent, model=models.current(model, "model", arguments))
+
+    def key_of(self, model: Any, arguments: Mapping[str, Any]) -> tuple[Hashable, Hashable]:
+        # A configurable field, or the user's code, can make a changed copy while running.
+        settings = self.key if model is self.model else models.settings_key(model)
+        return (self.cls, settings), frozen(dict(sorted(arguments.items())))
+
+    def share_key(self, model: Any, request: list[Any], arguments: Any, manager: Any) -> Hashable:
+        listeners = manager.handlers if manager else ()
+        if not self.shares or any(hasattr(each, "tap_output_aiter") for each in listeners):
+            return None  # the user's code is waiting for stream events, which only a call emits
+        return *self.key_of(model, arguments), tuple(map(_message_key, request))
+
+    def call(self, model: Any, method: str, request: list[Any], manager: Any, given: Any) -> Any:
+        arguments = models.without(given, self.levels)
+
+        def send() -> Any:
+            return getattr(self.cls, method)(model, request, run_manager=manager, **arguments)
+
+        with self.begin(model, request, arguments) as stage:
+            key = self.share_key(model, request, arguments, manager)
+            return note_reply(stage, stage.share_sync(key, send) if key else send())
+
+    async def acall(
+        self, model: Any, method: str, request: list[Any], manager: Any, given: Any
+    ) -> Any:
+        if inherits(model, "_agenerate", "BaseChatModel") or _blocks(self.cls):
+            manager = manager and manager.get_sync()
+            return await off_loop(self.call, model, f"_{method[2:]}", request, manager, given)
+        arguments = models.without(given, self.levels)
+
+        async def send() -> Any:
+            live = model
+            if self.shares and models.is_remote(model):
+                live = self.connections.on_this_loop(self.key_of(model, {})[0], model)
+            return await getattr(self.cls, method)(live, request, run_manager=manager, **arguments)
+
+        with self.begin(model, request, arguments) as stage:
+            key = self.share_key(model, request, arguments, manager)
+            return note_reply(stage, await (stage.share(key, send) if key else send()))
+
+
+def _blocks(cls: Any) -> bool:
+    """Whether the class's async form only sends its blocking form to the default executor."""
+    method = getattr(cls, "_acall", None) or cls._agenerate
+    return method.__qualname__.split(".")[0] in ("LLM", "BaseLLM", "SimpleChatModel")
+
+
+def _message_key(message: BaseMessage | str) -> Hashable:
+    if isinstance(message, str):
+        return message
+    held = vars(message)
+    local = ("id", "usage_metadata", "response_metadata", "artifact")
+    sent = {name: value for name, value in held.items() if name not in local}
+    return frozen(sent), message.response_metadata.get("id")  # the provider's, and may be sent
+
+
+def lost(name: str, cause: str) -> FactorError:
+    return FactorError(
+        f"A level of {name!r} would not reach the model: {cause}. Remove that level, or limit the "
+        "factor to the models that take it with Factor(..., when=...)."
+    )
+
+
+def _as_chunk(reply: Any) -> Any:
+    if isinstance(reply, str):
+        return reply
+    fields = {name: value for name, value in vars(reply).items() if name != "type"}
+    return AIMessageChunk(**{**fields, "chunk_position": "last"})
+
+
+class _WholeReplies:
+    """A stream is one chunk with the whole reply, so that it is shared and has token counts."""
+
+    def stream(self: Any, input: Any, config: Any = None, **kwargs: Any) -> Iterator[Any]:
+        yield _as_chunk(self.invoke(input, config, **kwargs))
+
+    async def astream(
+        self: Any, input: Any, config: Any = None, **kwargs: Any
+    ) -> AsyncIterator[Any]:
+        yield _as_chunk(await self.ainvoke(input, config, **kwargs))
+
+
+class _Chat(_WholeReplies):
+    def _generate_with_cache(self: Any, messages: Any, run_manager: Any = None, **kw: Any) -> Any:
+        return self.cafe_tap.call(self, "_generate_with_cache", messages, run_manager, kw)
+
+    async def _agenerate_with_cache(
+        self: Any, messages: Any, run_manager: Any = None, **kw: Any
+    ) -> Any:
+        return await self.cafe_tap.acall(self, "_agenerate_with_cache", messages, run_manager, kw)
+
+
+class _Completion(_WholeReplies):
+    def _generate(self: Any, prompts: Any, run_manager: Any = None, **kw: Any) -> Any:
+        return self.cafe_tap.call(self, "_generate", prompts, run_manager, kw)
+
+    async def _agenerate(self: Any, prompts: Any, run_manager: Any = None, **kw: Any) -> Any:
+        return await self.cafe_tap.acall(self, "_agenerate", prompts, run_manager, kw)
+
+
+def recording_model(model: Any, tap: ModelTap) -> Any:
+    """A recording copy of a model that `models.configured` has made."""
+    if cause := models.lost_level(model, tap.levels, {}):
+        raise lost(tap.name, cause)
+    tap.cls = type(model)
+    tap.model = tapped(model, _Chat if isinstance(model, BaseChatModel) else _Completion, tap)
+    tap.key = models.settings_key(tap.model)
+    return tap.model
+
+
+def recording_chooser(chooser: Any, tap: ModelTap, configurable: Mapping[str, Any]) -> Any:
+    """A recording copy of a configurable `init_chat_model`, which makes its model call by call."""
+    made: dict[Hashable, Any] = {}
+    # The name may start with a provider, which never reaches the request.
+    sampling = {setting: level for setting, level in tap.levels.items() if setting != "model"}
+
+    def choose(source: Any, config: Any) -> Any:
+        given = {
+            name: value
+            for name, value in source._model_params(config).items()
+            if not name.startswith(("__", "checkpoint_"))
+            and name not in ("thread_id", "session_id")
+        }
+        parameters = {**source._default_config, **given, **tap.levels}
+        if (key := frozen(parameters)) not in made:
+            model = type(source)(default_config=parameters, configurable_fields=[])._model()
+            models.remember_secrets(vars(model))
+            levels = {**sampling}
+            if "model" in tap.levels:
+                levels["model"] = models.current(model, "model", {})
+            own = ModelTap(tap.name, tap.knobs, levels, connections=tap.connections)
+            made[key] = recording_model(models.configured(model, levels, tap.name), own)
+        model = made[key]
+        for method, args, kwargs in source._queued_declarative_operations:
+            model = getattr(model, method)(*args, **kwargs)
+        return model
+
+    def adopt(source: Any) -> Any:
+        def deriving(method: str) -> Any:
+            return lambda *args, **kwargs: adopt(getattr(source, method)(*args, **kwargs))
+
+        derived = ("bind_tools", "with_structured_output", "with_config")
+        methods = {method: deriving(method) for method in derived}
+        return changed(source, _model=lambda config=None: choose(source, config), **methods)
+
+    try:
+        choose(chooser, {"configurable": dict(configurable)})
+    except FactorError:
+        raise
+    except (TypeError, ValueError, ImportError) as error:
+        raise FactorError(
+            f"init_chat_model cannot make {tap.name!r}: {error}. Set '{tap.name}.model'."
+        ) from error
+    return adopt(chooser)

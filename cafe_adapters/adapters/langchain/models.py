@@ -1,0 +1,204 @@
+"""A model's settings, and making a model that really has other ones.
+
+Providers read their fields once, into SDK clients and derived defaults, so a changed copy mostly
+ignores the change. A remote model is therefore constructed anew.
+"""
+
+import asyncio
+from collections.abc import Hashable, Mapping
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+from langchain_core.load import Serializable
+from langchain_core.messages import HumanMessage
+from pydantic import SecretStr
+
+from cafe_adapters.adapters.langchain.objects import changed
+from cafe_adapters.adapters.langchain.taps import frozen, state
+from cafe_adapters.errors import FactorError
+from cafe_adapters.fingerprints import is_users
+from cafe_adapters.redaction import is_secret_name, redact, remember
+
+# Each setting, and what providers call it in their fields and requests.
+SPELLINGS = {
+    "model": ("model_name", "model", "model_id"),
+    "temperature": ("temperature",),
+    "top_p": ("top_p",),
+    "max_tokens": ("max_tokens", "max_completion_tokens", "max_output_tokens", "num_predict"),
+    "reasoning_effort": ("reasoning_effort", "effort"),
+}
+CLIENTS = ("client", "async_client", "root_client", "root_async_client")
+_OVERRIDES = ("model_kwargs", "extra_body")
+_FOLLOW_THE_MODEL = ("use_responses_api", "max_tokens")
+
+
+def field_of(model: Any, setting: str) -> str | None:
+    fields = type(model).model_fields
+    return next((name for name in SPELLINGS.get(setting, (setting,)) if name in fields), None)
+
+
+def setting_of(field: str) -> str:
+    return next((setting for setting, names in SPELLINGS.items() if field in names), field)
+
+
+def current(model: Any, setting: str, bound: Mapping[str, Any]) -> Any:
+    """The value in force, given the arguments that the model is called with."""
+    own = vars(model)
+    for source in (bound.get("extra_body"), own.get("extra_body"), bound, own.get("model_kwargs")):
+        for name in SPELLINGS.get(setting, ()):
+            if source and name in source:
+                return source[name]
+    return own.get(field_of(model, setting) or "")
+
+
+def without(arguments: Mapping[str, Any], levels: Mapping[str, Any]) -> dict[str, Any]:
+    """`arguments` without whatever would override the levels."""
+    names = {name for setting in levels for name in SPELLINGS.get(setting, (setting,))}
+    return {
+        name: without(value, levels) if name in _OVERRIDES and value else value
+        for name, value in arguments.items()
+        if name not in names
+    }
+
+
+def is_remote(model: Any) -> bool:
+    return "max_retries" in type(model).model_fields
+
+
+def configured(model: Any, levels: Mapping[str, Any], name: str) -> Any:
+    """A model like this one but for `levels`, with no cache and no retries of its own."""
+    updates = {field_of(model, setting) or setting: level for setting, level in levels.items()}
+    overrides = {key: vars(model)[key] for key in _OVERRIDES if vars(model).get(key)}
+    updates |= without(overrides, levels)
+    sampling = levels.keys() <= SPELLINGS.keys() - {"model"}
+    if sampling and not is_remote(model):  # constructing a local model could load its weights
+        return changed(model, **updates, cache=False)
+    if not sampling and _hides_state(model):
+        raise FactorError(
+            f"{type(model).__name__} sets itself up in its own __init__, so a changed field may "
+            f"have no effect. Give whole models as levels of {name!r}."
+        )
+    try:
+        return _constructed(model, updates, keep_clients=levels.keys() <= SPELLINGS.keys())
+    except (ValueError, TypeError) as error:
+        raise FactorError(f"{name!r} does not accept {levels}: {redact(str(error))}") from None
+
+
+def _hides_state(model: Any) -> bool:
+    own = [cls for cls in type(model).__mro__ if is_users(cls) and "__init__" in vars(cls)]
+    inherited = {name for cls in own for name in cls.__mro__[1].__private_attributes__}  # type: ignore[attr-defined]
+    return bool(own) and bool(set(model.__pydantic_private__ or ()) - inherited)
+
+
+def _constructed(model: Any, updates: Mapping[str, Any], *, keep_clients: bool) -> Any:
+    given = model.model_fields_set - {*CLIENTS, "profile", "cafe_tap"}
+    fields = {name: value for name, value in vars(model).items() if name in given}
+    if fields.get("openai_proxy"):  # the constructor made these from the proxy, and refuses both
+        fields = {k: v for k, v in fields.items() if k not in ("http_client", "http_async_client")}
+    cls = type(model)
+    if is_remote(model):
+        fields["max_retries"] = 0
+    if vars(model).get("streaming") and vars(model).get("stream_usage", False) is None:
+        fields["stream_usage"] = True
+    if field_of(model, "model") in updates:
+        for name in fields.keys() & _FOLLOW_THE_MODEL:
+            rest = {key: value for key, value in fields.items() if key != name}
+            if vars(_new(cls, rest))[name] == fields[name]:  # the old model's default
+                del fields[name]
+    twin = _new(cls, {**fields, **updates, "cache": False})
+    for name, value in (model.__pydantic_private__ or {}).items():
+        if twin.__pydantic_private__.get(name) is None:
+            twin.__pydantic_private__[name] = value
+    for name in CLIENTS if keep_clients else ():
+        old, new = vars(model).get(name), vars(twin).get(name)
+        if old is not None and (type(old), _address(old)) != (type(new), _address(new)):
+            # The user supplied this client, or the environment has changed since.
+            vars(twin)[name] = old.with_options(max_retries=0) if _is_sdk(old) else old
+    return twin
+
+
+def _new(cls: Any, fields: Mapping[str, Any]) -> Any:
+    model = cls.__new__(cls)
+    # A subclass's own __init__ takes other arguments, and has done its work on these fields.
+    initialise = Serializable.__init__ if is_users(cls.__init__) else cls.__init__
+    aliases = {} if cls.model_config.get("validate_by_name") else cls.model_fields
+    initialise(model, **{getattr(aliases.get(k), "alias", None) or k: v for k, v in fields.items()})
+    return model
+
+
+def _is_sdk(client: Any) -> bool:
+    return hasattr(type(client), "with_options")
+
+
+def _address(client: Any) -> tuple[str, Any] | None:
+    for each in (client, getattr(client, "_client", None)):
+        if _is_sdk(each):
+            return str(each.base_url), getattr(each, "api_key", None)  # type: ignore[union-attr]
+    return None
+
+
+def endpoint(model: Any) -> str | None:
+    """The base URL in force, which the environment may have supplied."""
+    addresses = (_address(vars(model).get(name)) for name in CLIENTS)
+    return next((address[0] for address in addresses if address), None)
+
+
+def settings_key(model: Any) -> Hashable:
+    """Equal for two models only if the same call to each is the same request."""
+    held = state(model)
+    return frozen({**held, **{n: _address(held[n]) or held[n] for n in CLIENTS if n in held}})
+
+
+def lost_level(model: Any, levels: Mapping[str, Any], arguments: Mapping[str, Any]) -> str | None:
+    """Why a level would not be in the request, going by the request itself where it can be had."""
+    sent = {name: vars(model).get(name) for name in type(model).model_fields}
+    wire = hasattr(model, "_get_request_payload") and levels.keys() & SPELLINGS.keys()
+    if wire:
+        try:
+            payload = model._get_request_payload([HumanMessage("?")], **arguments)
+        except ValueError as error:
+            return redact(str(error))
+        for part in [each for each in payload.values() if isinstance(each, dict)]:
+            payload = {**payload, **part}
+    for setting, level in levels.items():
+        source = payload if wire and setting in SPELLINGS else sent
+        found = [source.get(name) for name in SPELLINGS.get(setting, (setting,))]
+        if level is not None and level not in found and SecretStr(str(level)) not in found:
+            who = f"{type(model).__name__} ({current(model, 'model', {})})"
+            return f"{who} drops or overrides {setting}={level!r}"
+    return None
+
+
+def remember_secrets(settings: Mapping[str, Any], *, all_secret: bool = False) -> None:
+    """Have keys, header values and URL passwords masked wherever they turn up."""
+    for name, value in settings.items():
+        if isinstance(value, SecretStr):
+            remember(value.get_secret_value())
+        elif isinstance(value, Mapping):
+            remember_secrets(value, all_secret=str(name).endswith(("headers", "query")))
+        elif name in CLIENTS and (address := _address(value)):
+            remember_secrets({"url": address[0], "api_key": address[1]})
+        elif isinstance(value, str) and (all_secret or is_secret_name(str(name))):
+            if str(name).lower() not in ("content-type", "accept", "api-version"):
+                remember(value)
+        elif isinstance(value, str) and value.startswith(("http://", "https://")):
+            remember(urlsplit(value).password)
+            remember_secrets(dict(parse_qsl(urlsplit(value).query)), all_secret=True)
+
+
+class Connections:
+    """One constructed model for each set of settings, however many variants use it.
+
+    An async client's connections belong to the loop that opened them, so another loop gets
+    another model.
+    """
+
+    def __init__(self) -> None:
+        self._models: dict[Hashable, tuple[asyncio.AbstractEventLoop, Any]] = {}
+
+    def on_this_loop(self, key: Hashable, model: Any) -> Any:
+        loop = asyncio.get_running_loop()
+        known = self._models.get(key)
+        if known is None or known[0] is not loop:
+            known = self._models[key] = loop, _constructed(model, {}, keep_clients=True)
+        return known[1]

@@ -1,0 +1,243 @@
+"""Looking inside any object, and copying it with some of its contents exchanged.
+
+A model can sit in a field, a list, a closure, a global or a method. Treating them all alike is
+what reaches into lambdas, graph nodes, tools and agents without a case for each.
+"""
+
+import contextlib
+import copy
+import dis
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from typing import Any, Literal, NamedTuple, TypeVar
+
+from langchain_core.runnables import Runnable
+from pydantic import BaseModel
+
+from cafe_adapters.fingerprints import is_users
+
+T = TypeVar("T")
+
+MAX_ENTRIES = 1_000  # a longer list or dict is data, not a set of components
+# Working state, and a compiled graph's source, which it no longer runs.
+_IGNORED = {"builder", "_repr", "_history_chain", "callbacks", "schema_to_mapper"}
+_FRAMEWORK_HOLDERS = ("PregelNode", "AgentMiddleware", "BaseDocumentCompressor", "BranchSpec")
+
+
+class Slot(NamedTuple):
+    """Where an object holds something. What is `fixed` can be seen but not exchanged."""
+
+    place: Literal["item", "attribute", "private", "member", "cell", "global", "fixed"]
+    name: Any
+
+
+class ModuleView:
+    """Stands in for one of the user's modules in a function that says `module.name`."""
+
+    def __init__(self, module: ModuleType, names: set[str]) -> None:
+        vars(self).update({name: vars(module)[name] for name in sorted(names & set(vars(module)))})
+        self.__module = module
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.__module, name)
+
+
+class _Globals(dict[str, Any]):
+    """A module's live globals, with a few exchanged."""
+
+    def __init__(self, live: dict[str, Any]) -> None:
+        super().__init__(live)
+        self.live = live
+        self.exchanged: dict[str, Any] = {}
+
+    def __getitem__(self, name: str) -> Any:
+        return self.exchanged[name] if name in self.exchanged else self.live[name]
+
+
+def is_a(value: Any, *names: str) -> bool:
+    """`isinstance` by class name, for classes of packages that may not be installed."""
+    return not _class_names(type(value)).isdisjoint(names)
+
+
+@functools.lru_cache(maxsize=1024)
+def _class_names(cls: type) -> frozenset[str]:
+    return frozenset(base.__name__ for base in cls.__mro__ if base.__module__.startswith("lang"))
+
+
+def inherits(value: Any, method: str, base: str) -> bool:
+    """Whether `value` has only the default that the class named `base` gives this method."""
+    return next(each for each in type(value).__mro__ if method in vars(each)).__name__ == base
+
+
+def instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from instructions(constant)
+
+
+def contents(value: Any) -> dict[Slot, Any]:
+    """What `value` holds. Data, clients and other libraries' objects hold nothing."""
+    if isinstance(value, dict | list | tuple):
+        entries = value.items() if isinstance(value, dict) else enumerate(value)
+        return {Slot("item", k): v for k, v in entries} if len(value) <= MAX_ENTRIES else {}
+    if isinstance(value, FunctionType):
+        return _function_contents(value)
+    if isinstance(value, MethodType):
+        return {Slot("item", 0): value.__func__, Slot("item", 1): value.__self__}
+    if isinstance(value, functools.partial):
+        return contents((value.func, value.args, value.keywords))
+    if isinstance(value, type):
+        return {Slot("fixed", name): member for name, member in _members(value).items()}
+    held = getattr(value, "__dict__", {})
+    if isinstance(value, Runnable | ModuleView) or is_a(value, *_FRAMEWORK_HOLDERS):
+        return _object_contents(value)
+    if is_users(type(value)):
+        return _object_contents(value)
+    return {Slot("fixed", "__wrapped__"): held["__wrapped__"]} if "__wrapped__" in held else {}
+
+
+def _members(cls: type) -> dict[str, Any]:
+    return {
+        name: member
+        for base in reversed(cls.__mro__)
+        if is_users(base)
+        for name, member in vars(base).items()
+        if isinstance(member, FunctionType | Runnable)
+        and (name == "__call__" or not name.startswith("__"))
+    }
+
+
+def _object_contents(value: Any) -> dict[Slot, Any]:
+    held = getattr(value, "__dict__", {})
+    ignored = _derived(type(value)) | (set() if is_users(type(value)) else _IGNORED)
+    found = {Slot("attribute", name): each for name, each in held.items() if name not in ignored}
+    if isinstance(value, BaseModel):
+        private = value.__pydantic_private__ or {}
+        found |= {Slot("private", name): each for name, each in private.items()}
+    for name, member in _members(type(value)).items():
+        if name not in held:
+            exchangeable = name != "__call__" and hasattr(value, "__dict__")
+            found[Slot("member" if exchangeable else "fixed", name)] = member
+    return found
+
+
+@functools.lru_cache(maxsize=1024)
+def _derived(cls: type) -> frozenset[str]:
+    """What a library computes once and keeps. In a copy it would describe the original."""
+    return frozenset(
+        name
+        for base in cls.__mro__
+        if not is_users(base)
+        for name, member in vars(base).items()
+        if isinstance(member, functools.cached_property)
+    )
+
+
+def _function_contents(function: FunctionType) -> dict[Slot, Any]:
+    found: dict[Slot, Any] = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        if name != "__class__":
+            with contextlib.suppress(ValueError):  # not assigned yet
+                found[Slot("cell", name)] = cell.cell_contents
+    for name in ("__defaults__", "__kwdefaults__"):
+        found[Slot("attribute", name)] = getattr(function, name)
+    if not is_users(function) and (function.__module__ or "").startswith("lang"):
+        return found
+    steps = list(instructions(function.__code__))
+    attributes = {step.argval for step in steps if step.opname in ("LOAD_ATTR", "LOAD_METHOD")}
+    # A copy with other globals would assign to those, and the module would never see it.
+    assigns = any(step.opname in ("STORE_GLOBAL", "DELETE_GLOBAL") for step in steps)
+    for step in steps:
+        if step.opname == "LOAD_GLOBAL" and step.argval in function.__globals__:
+            held = function.__globals__[step.argval]
+            if isinstance(held, ModuleType) and _is_users_module(held):
+                held = ModuleView(held, attributes)
+            if isinstance(held, Runnable) or is_users(function):
+                found[Slot("fixed" if assigns else "global", step.argval)] = held
+    return found
+
+
+def _is_users_module(module: ModuleType) -> bool:
+    return is_users(type("Member", (), {"__module__": module.__name__}))
+
+
+def shallow(value: T) -> T:
+    """A copy that shares its attributes' values, without what a library has cached."""
+    if isinstance(value, BaseModel):
+        twin: Any = copy.copy(value)
+    else:
+        twin = object.__new__(type(value))
+        vars(twin).update(vars(value))
+    for name in _derived(type(value)):
+        vars(twin).pop(name, None)
+    return twin
+
+
+def changed(value: T, **attributes: Any) -> T:
+    """A `shallow` copy with other attributes, which no validator or frozen class can object to."""
+    twin = shallow(value)
+    vars(twin).update(attributes)
+    return twin
+
+
+def exchange(
+    value: Any,
+    makers: Mapping[Slot, Callable[[], Any]],
+    announce: Callable[[Any], None],
+) -> Any:
+    """A copy of `value` in which each slot holds what its maker returns.
+
+    The copy is announced before any maker runs, so that contents can refer back to it.
+    """
+    if isinstance(value, tuple | MethodType | functools.partial):
+        parts = [makers[s]() if s in makers else held for s, held in contents(value).items()]
+        if isinstance(value, MethodType):
+            return MethodType(*parts)
+        if isinstance(value, functools.partial):
+            return functools.partial(parts[0], *parts[1], **parts[2])
+        return getattr(type(value), "_make", tuple)(parts)
+    if isinstance(value, FunctionType):
+        twin: Any = _function_copy(value, makers)
+    else:
+        twin = copy.copy(value) if isinstance(value, dict | list) else shallow(value)
+    announce(twin)
+    for slot, make in makers.items():
+        _put(twin, slot, make())
+    return twin
+
+
+def _function_copy(function: FunctionType, slots: Mapping[Slot, Any]) -> FunctionType:
+    names = function.__code__.co_freevars
+    cells = tuple(
+        CellType() if Slot("cell", name) in slots else cell
+        for name, cell in zip(names, function.__closure__ or (), strict=True)
+    )
+    scope = function.__globals__
+    if any(slot.place == "global" for slot in slots):
+        scope = _Globals(scope)
+    twin = FunctionType(function.__code__, scope, None, function.__defaults__, cells)
+    twin.__kwdefaults__ = function.__kwdefaults__
+    for name in functools.WRAPPER_ASSIGNMENTS:
+        setattr(twin, name, getattr(function, name))
+    vars(twin).update(vars(function))
+    return twin
+
+
+def _put(holder: Any, slot: Slot, value: Any) -> None:
+    match slot.place:
+        case "item":
+            holder[slot.name] = value
+        case "cell":
+            holder.__closure__[holder.__code__.co_freevars.index(slot.name)].cell_contents = value
+        case "global":
+            holder.__globals__[slot.name] = holder.__globals__.exchanged[slot.name] = value
+        case "private":
+            holder.__pydantic_private__[slot.name] = value
+        case "member" if isinstance(value, FunctionType):
+            vars(holder)[slot.name] = MethodType(value, holder)
+        case _ if isinstance(holder, FunctionType):
+            setattr(holder, slot.name, value)
+        case _:
+            vars(holder)[slot.name] = value

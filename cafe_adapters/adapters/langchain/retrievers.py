@@ -1,0 +1,207 @@
+"""Retrievers and vector stores: their settings, and their recording copies."""
+
+import functools
+import inspect
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.documents import Document
+from langchain_core.retrievers import BaseRetriever
+from langchain_core.runnables import Runnable
+from langchain_core.vectorstores import InMemoryVectorStore, VectorStore, VectorStoreRetriever
+
+from cafe_adapters.adapters.langchain.objects import changed, inherits
+from cafe_adapters.adapters.langchain.records import gold_documents, passage, shown
+from cafe_adapters.adapters.langchain.taps import Tap, frozen, state, tapped
+from cafe_adapters.adapters.langchain.threads import off_loop
+from cafe_adapters.errors import FactorError
+from cafe_adapters.execution.cell import Stage
+from cafe_adapters.redaction import is_secret_name
+
+_K_FIELDS = ("k", "top_k", "top_k_results", "num_results")
+_DEFAULT_K = 4  # of LangChain's vector stores
+_SCORED = ("similarity_search_with_score", "similarity_search_with_relevance_scores")
+_SEARCHES = ("similarity_search", "max_marginal_relevance_search", *_SCORED)
+
+
+def settings(retriever: Any) -> dict[str, Any]:
+    """What can be set on a retriever or store, with the current values."""
+    if isinstance(retriever, VectorStore):
+        return {"k": None}  # the call decides
+    own = {name: vars(retriever).get(name) for name in type(retriever).model_fields}
+    found = {
+        name: value
+        for name, value in own.items()
+        if isinstance(value, int | float) and not is_secret_name(name)
+    }
+    if field := _k_field(retriever):
+        found.pop(field, None)
+        return {"k": own[field], **found}
+    if "search_kwargs" in own:
+        given = {k: v for k, v in own["search_kwargs"].items() if isinstance(v, int | float)}
+        found = {"k": _DEFAULT_K, **given, **found}
+    if isinstance(retriever, VectorStoreRetriever):
+        found["search_type"] = retriever.search_type
+    return found
+
+
+def _k_field(retriever: Any) -> str | None:
+    return next((name for name in _K_FIELDS if name in type(retriever).model_fields), None)
+
+
+def _configured(retriever: Any, levels: Mapping[str, Any], name: str) -> Any:
+    twin = changed(retriever)
+    for setting, level in levels.items():
+        field = (_k_field(retriever) if setting == "k" else None) or setting
+        if field not in type(retriever).model_fields:
+            vars(twin)["search_kwargs"] = {**twin.search_kwargs, setting: level}
+        elif field == "search_type" and level not in twin.allowed_search_types:
+            raise FactorError(f"'{name}.{field}' takes {twin.allowed_search_types}, not {level!r}.")
+        else:
+            vars(twin)[field] = level
+    return twin
+
+
+@dataclass(eq=False)
+class RetrieverTap(Tap):
+    skipped: bool = False
+    retriever: Any = None
+    key: Hashable = None
+
+    def __post_init__(self) -> None:
+        k = self.levels.get("k", 1)
+        if type(k) is not int or k < 1:
+            raise FactorError(
+                f"'{self.name}.k' takes a whole number from 1, not {k!r}. For no passages, give "
+                f"{self.name!r} the level None."
+            )
+
+    def search(self, key: Hashable, query: Any, call: Callable[[], Any], scored: bool) -> Any:
+        with self.stage("retriever", input=shown(query)) as stage:
+            if (given := self._given(stage, scored)) is not None:
+                return given
+            if not self.shares:
+                return self._found(stage, call())
+            return self._found(stage, stage.share_sync(key, call, copy=_copier(stage)))
+
+    async def asearch(
+        self, key: Hashable, query: Any, call: Callable[[], Any], scored: bool
+    ) -> Any:
+        with self.stage("retriever", input=shown(query)) as stage:
+            if (given := self._given(stage, scored)) is not None:
+                return given
+            if not self.shares:
+                return self._found(stage, await call())
+            return self._found(stage, await stage.share(key, call, copy=_copier(stage)))
+
+    def _given(self, stage: Stage, scored: bool) -> list[Any] | None:
+        documents = gold_documents(stage)
+        if documents is None and not self.skipped:
+            return None
+        stage.passages = [passage(each) for each in documents or ()]
+        return [(each, 1.0) if scored else each for each in documents or ()]
+
+    def _found(self, stage: Stage, found: list[Any]) -> list[Any]:
+        stage.passages = [passage(each[0] if isinstance(each, tuple) else each) for each in found]
+        if self.shares and len(found) > self.levels.get("k", len(found)):
+            stage.cell.refuse(
+                FactorError(
+                    f"'{self.name}.k' is {self.levels['k']}, but {len(found)} passages came back: "
+                    f"something overrides or ignores it. Give whole retrievers as levels of "
+                    f"{self.name!r}."
+                )
+            )
+        return found
+
+    def request(self, retriever: Any, query: Any, given: Any) -> tuple[Hashable, dict[str, Any]]:
+        """The key for sharing a retriever's call, and its arguments without overrides."""
+        arguments = {name: value for name, value in given.items() if name not in self.levels}
+        own = self.key if retriever is self.retriever else frozen(state(retriever))
+        return (type(retriever), own, frozen(query), frozen(arguments)), arguments
+
+
+def _copier(stage: Stage) -> Callable[[list[Any]], list[Any]]:
+    def copy(found: Any) -> Any:
+        if any(each.parent is stage for each in stage.cell.stages):
+            raise TypeError("it called a model, whose cost a cell that shared it would miss")
+        return _copied(found)
+
+    return copy
+
+
+def _copied(value: Any) -> Any:
+    if isinstance(value, Document):
+        return value.model_copy(update={"metadata": _copied(value.metadata)})
+    if type(value) in (list, tuple):
+        return type(value)(map(_copied, value))
+    return {k: _copied(v) for k, v in value.items()} if isinstance(value, dict) else value
+
+
+def _store_blocks(store: VectorStore) -> bool:
+    # The in-memory store's async form only sends the embedding to the default executor.
+    in_memory = isinstance(store, InMemoryVectorStore)
+    return in_memory or inherits(store, "asimilarity_search", "VectorStore")
+
+
+def _blocks(retriever: Any) -> bool:
+    origin = type(retriever)._aget_relevant_documents.__qualname__.partition(".")[0]
+    if origin == "VectorStoreRetriever":
+        return _store_blocks(retriever.vectorstore)
+    return origin == "BaseRetriever"
+
+
+class _Recording:
+    def invoke(self: Any, input: Any, config: Any = None, **kwargs: Any) -> Any:
+        key, arguments = self.cafe_tap.request(self, input, kwargs)
+        call = functools.partial(super().invoke, input, config, **arguments)  # type: ignore[misc]
+        return self.cafe_tap.search(key, input, call, False)
+
+    async def ainvoke(self: Any, input: Any, config: Any = None, **kwargs: Any) -> Any:
+        key, arguments = self.cafe_tap.request(self, input, kwargs)
+        own: Any = super()
+        method = functools.partial(off_loop, own.invoke) if _blocks(self) else own.ainvoke
+        call = functools.partial(method, input, config, **arguments)
+        return await self.cafe_tap.asearch(key, input, call, False)
+
+
+class RunnableRetriever(BaseRetriever):
+    """A function or chain that is given as a level of a retriever."""
+
+    runnable: Runnable
+
+    def _get_relevant_documents(self, query: str, *, run_manager: Any) -> list[Document]:
+        return self.runnable.invoke(query, {"callbacks": run_manager.get_child()})
+
+    async def _aget_relevant_documents(self, query: str, *, run_manager: Any) -> list[Document]:
+        return await self.runnable.ainvoke(query, {"callbacks": run_manager.get_child()})
+
+
+def recording_retriever(retriever: Any, tap: RetrieverTap) -> Any:
+    """A recording copy of a retriever, or of a vector store that the user's code searches."""
+    if isinstance(retriever, VectorStore):
+        searches = {name: _search(retriever, name, tap) for name in _SEARCHES}
+        searches |= {f"a{name}": _search(retriever, f"a{name}", tap) for name in _SEARCHES}
+        return changed(retriever, **searches)
+    tap.retriever = tapped(_configured(retriever, tap.levels, tap.name), _Recording, tap)
+    tap.key = frozen(state(tap.retriever))
+    return tap.retriever
+
+
+def _search(store: VectorStore, method: str, tap: RetrieverTap) -> Callable[..., Any]:
+    name = method.removeprefix("a")
+
+    def search(*args: Any, **kwargs: Any) -> Any:
+        call = getattr(store, name)
+        bound = inspect.signature(call).bind(*args, **kwargs)
+        bound.arguments.update(tap.levels)
+        key = (frozen(store), name, frozen(dict(bound.arguments)))
+        query = next(iter(bound.arguments.values()))
+        if method == name:
+            send = functools.partial(call, *bound.args, **bound.kwargs)
+            return tap.search(key, query, send, name in _SCORED)
+        call = functools.partial(off_loop, call) if _store_blocks(store) else getattr(store, method)
+        send = functools.partial(call, *bound.args, **bound.kwargs)
+        return tap.asearch(key, query, send, name in _SCORED)
+
+    return search

@@ -1,0 +1,122 @@
+"""`from_langchain`, and the system that it returns."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.vectorstores import VectorStore
+
+from cafe_adapters.adapters.langchain.building import Build, choices_of
+from cafe_adapters.adapters.langchain.identity import Identity
+from cafe_adapters.adapters.langchain.inputs import InputOption, Inputs
+from cafe_adapters.adapters.langchain.knobs import find_controls
+from cafe_adapters.adapters.langchain.library import Library, surveyed
+from cafe_adapters.adapters.langchain.objects import is_a
+from cafe_adapters.adapters.langchain.observer import OBSERVER, Observer
+from cafe_adapters.adapters.langchain.outputs import OutputOption, Outputs
+from cafe_adapters.adapters.system import Config, System, Variant
+from cafe_adapters.errors import InputError
+from cafe_adapters.execution.cell import CELL, current_cell
+from cafe_adapters.execution.loop import in_thread
+from cafe_adapters.fingerprints import describe
+from cafe_adapters.values import Item
+
+
+def from_langchain(
+    runnable: Runnable, *, input: InputOption = None, output: OutputOption = None
+) -> System:
+    """Wrap a LangChain runnable, a compiled LangGraph graph or an agent, as it is.
+
+    Args:
+        runnable: It is never changed; each configuration runs a copy.
+        input: Needed only when the runnable's input is ambiguous: the key that takes the
+            question, a mapping from its keys to item columns, or a function of the item.
+        output: Likewise: the key that holds the answer, or a function of the output.
+
+    Examples:
+        from_langchain(prompt | llm).knobs
+        from_langchain(graph, input={"topic": "text", "tone": "style"}, output="draft")
+    """
+    if not isinstance(runnable, Runnable):
+        hint = "Call .compile() on it first." if is_a(runnable, "StateGraph") else ""
+        raise InputError(
+            f"from_langchain takes a runnable, not a {type(runnable).__name__}. "
+            + (hint or "Wrap a function in RunnableLambda.")
+        )
+    return LangChainSystem(runnable, input, output)
+
+
+class LangChainSystem(System):
+    """A runnable with its knobs."""
+
+    def __init__(self, runnable: Runnable, input: InputOption, output: OutputOption) -> None:
+        self._given = runnable, input, output
+        self._survey()
+
+    def _survey(self) -> None:
+        runnable, input, output = self._given
+        self._root = surveyed(runnable)
+        controls = find_controls(self._root)
+        self.knobs, self.unreachable = controls.knobs, controls.unreachable
+        self._targets = controls.targets
+        self._inputs, self._outputs = Inputs(runnable, input), Outputs(runnable, output)
+        self._library, self._identity = Library(), Identity(self._root)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self._given
+
+    def __repr__(self) -> str:
+        return f"from_langchain({type(self._given[0]).__name__}, knobs={list(self.knobs)})"
+
+    def check(self, items: Sequence[Item]) -> None:
+        self._survey()  # in a notebook, the user's objects may have been edited since
+        self._inputs.check(items)
+        if items and not callable(self._given[1]):
+            self._outputs.check(_keys(self._inputs(items[0])))
+
+    def _choices(self, config: Config) -> Any:
+        for name in config.keys() - self.knobs.keys():
+            raise self.unknown(name, self.knobs)
+        return choices_of(config, self._targets)
+
+    def watched(self, config: Config) -> Collection[str]:
+        return Build(self._root, self._choices(config), self._library).watched
+
+    def variant(self, config: Config) -> Variant:
+        build = Build(self._root, self._choices(config), self._library)
+        inputs, outputs = self._inputs, self._outputs
+
+        async def answer(item: Item) -> Any:
+            cell, given = current_cell(), inputs(item)
+            settings: RunnableConfig = {}
+            if build.converses:
+                settings["configurable"] = {"thread_id": cell.id, "session_id": cell.id}
+            tokens = CELL.set(cell), OBSERVER.set(Observer(cell, build.phrases, build.varied))
+            try:
+                if build.blocking:
+                    output = await in_thread(build.runnable.invoke, given, settings)
+                else:
+                    output = await build.runnable.ainvoke(given, settings)
+            finally:
+                CELL.reset(tokens[0])
+                OBSERVER.reset(tokens[1])
+            return outputs(output, _keys(given), cell)
+
+        return answer
+
+    def fingerprint(self, config: Config) -> Any:
+        decided = {node: choice.levels for node, choice in self._choices(config).items()}
+        return [self._identity.under(decided), describe(self._given[1:])]
+
+    def describe_level(self, value: Any) -> Any:
+        if isinstance(value, Runnable | VectorStore) or (
+            callable(value) and not isinstance(value, type)
+        ):
+            return Identity(surveyed(value)).under({})
+        if isinstance(value, Mapping) and any(isinstance(v, Runnable) for v in value.values()):
+            return {str(key): self.describe_level(each) for key, each in value.items()}
+        return describe(value)
+
+
+def _keys(given: Any) -> Collection[str]:
+    return given.keys() if isinstance(given, Mapping) else ()

@@ -1,0 +1,97 @@
+"""What the recording copies of models, retrievers and tools have in common."""
+
+import functools
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, Field, SecretStr
+
+from cafe_adapters.adapters.langchain.objects import MAX_ENTRIES, changed
+from cafe_adapters.execution.cell import Stage, StageKind, current_cell
+
+T = TypeVar("T", bound=BaseModel)
+
+TAPPED = "cafe_stage"  # in a run's metadata: this call records itself
+
+
+@dataclass(eq=False)
+class Tap:
+    """What one part of one variant records.
+
+    Attributes:
+        knobs: The knobs that have arrived once the part is called.
+        levels: The part's own settings that the configuration decides.
+        shares: Whether calls can be shared whole, which they cannot if they hold other parts.
+    """
+
+    name: str
+    knobs: frozenset[str] = frozenset()
+    levels: Mapping[str, Any] = field(default_factory=dict)
+    shares: bool = True
+
+    def stage(self, kind: StageKind, **details: Any) -> Stage:
+        cell = current_cell()
+        cell.arrived.update(self.knobs)
+        return cell.stage(self.name, kind, **details)
+
+
+def tapped(component: T, mixin: type, tap: Tap) -> T:
+    """A copy of `component` whose class has `mixin` in front.
+
+    It stays an instance of its own class, so `bind_tools` and the like work on it, and the tap is
+    a field, so it follows into the copies that LangChain and the user's code make while running.
+    """
+    metadata = {**(vars(component).get("metadata") or {}), TAPPED: tap.name}
+    twin = changed(component, cafe_tap=tap, metadata=metadata)
+    object.__setattr__(twin, "__class__", _subclass(type(component), mixin))
+    return twin
+
+
+@functools.cache
+def _subclass(cls: type, mixin: type) -> type:
+    namespace = {
+        "__module__": cls.__module__,
+        "__annotations__": {"cafe_tap": Any},
+        "cafe_tap": Field(default=None, exclude=True, repr=False),
+        "model_config": {"defer_build": True},
+    }
+    return type(cls)(cls.__name__, (mixin, cls), namespace)  # type: ignore[misc]
+
+
+class _Same:
+    """Equal only for the very same object, which it keeps alive."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and other.value is self.value
+
+
+def frozen(value: Any) -> Hashable:
+    """A key for sharing: plain data by its value, and anything else by its identity."""
+    if value is None or isinstance(value, str | bytes | SecretStr):
+        return value
+    if isinstance(value, int | float):
+        return type(value), value
+    if isinstance(value, dict) and len(value) <= MAX_ENTRIES:
+        return dict, *((key, frozen(each)) for key, each in value.items())
+    if isinstance(value, list | tuple) and len(value) <= MAX_ENTRIES:
+        return tuple(map(frozen, value))
+    return _Same(value)
+
+
+def state(component: BaseModel) -> dict[str, Any]:
+    """A component's fields and private attributes, without those that only label its runs."""
+    labels = ("name", "tags", "metadata", "callbacks", "verbose", "cache", "profile", "cafe_tap")
+    names = type(component).model_fields
+    held = {k: v for k, v in vars(component).items() if k in names and k not in labels}
+    return {
+        **held,
+        **(component.__pydantic_extra__ or {}),
+        **(component.__pydantic_private__ or {}),
+    }

@@ -1,0 +1,61 @@
+"""Keeping blocking code out of the event loop's default executor.
+
+LangChain sends it there, and a caller's loop has only a few threads for it: calls would queue, and
+the wait would count as latency.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from langchain_core.runnables import Runnable, RunnableGenerator, RunnableLambda
+from langchain_core.runnables.config import call_func_with_variable_args, run_in_executor
+
+from cafe_adapters.adapters.langchain.objects import inherits, is_a
+from cafe_adapters.execution.loop import in_thread
+
+
+async def off_loop(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    return await in_thread(functools.partial(function, *args, **kwargs))
+
+
+def queues(value: Any) -> bool:
+    """Whether awaiting this runnable would use the default executor, or block the loop."""
+    if isinstance(value, RunnableLambda):
+        return not hasattr(value, "afunc") and not inspect.isgeneratorfunction(value.func)
+    if is_a(value, "RunnableCallable"):
+        return value.afunc is None or getattr(value.afunc, "func", None) is run_in_executor
+    return isinstance(value, Runnable) and inherits(value, "ainvoke", "Runnable")
+
+
+def give_threads(twin: Any) -> None:
+    """Have a copy of a runnable that `queues` run each call on a thread of its own."""
+
+    async def call_lambda(value: Any, config: Any, run_manager: Any, **kwargs: Any) -> Any:
+        manager = run_manager.get_sync()
+        return await off_loop(
+            call_func_with_variable_args, twin.func, value, config, manager, **kwargs
+        )
+
+    if isinstance(twin, RunnableLambda):
+        twin.afunc = call_lambda
+    elif is_a(twin, "RunnableCallable"):
+        twin.afunc = functools.partial(off_loop, twin.func)
+    else:
+
+        async def ainvoke(input: Any, config: Any = None, **kwargs: Any) -> Any:
+            return await off_loop(twin.invoke, input, config, **kwargs)
+
+        vars(twin)["ainvoke"] = ainvoke
+
+
+def blocks(value: Any) -> bool:
+    """Whether this cannot be awaited at all, so that the whole chain must run on a thread."""
+    if isinstance(value, RunnableGenerator):
+        return not hasattr(value, "_atransform")
+    return is_a(value, "AgentMiddleware") and any(
+        inherits(value, f"a{hook}", "AgentMiddleware")
+        and not inherits(value, hook, "AgentMiddleware")
+        for hook in ("wrap_model_call", "wrap_tool_call")
+    )

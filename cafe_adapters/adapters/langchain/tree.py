@@ -1,0 +1,254 @@
+"""The parts of a runnable, and everything on the way to them."""
+
+import re
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from types import FunctionType
+from typing import Any, Literal
+
+from langchain_core.language_models import BaseChatModel, BaseLLM
+from langchain_core.prompts import BasePromptTemplate
+from langchain_core.retrievers import BaseRetriever
+from langchain_core.runnables import (
+    Runnable,
+    RunnableLambda,
+    RunnableParallel,
+    RunnableSequence,
+    RunnableWithFallbacks,
+)
+from langchain_core.runnables.base import RunnableBindingBase
+from langchain_core.runnables.configurable import (
+    RunnableConfigurableAlternatives,
+    RunnableConfigurableFields,
+)
+from langchain_core.tools import BaseTool
+from langchain_core.vectorstores import VectorStore
+
+from cafe_adapters.adapters.langchain.objects import Slot, contents, is_a
+from cafe_adapters.adapters.langchain.threads import queues
+from cafe_adapters.errors import InputError
+from cafe_adapters.fingerprints import is_users
+
+Kind = Literal["llm", "retriever", "prompt", "tool", "step", "alternatives", "fields", "graph"]
+
+MAX_DEPTH = 120
+INNER = Slot("item", "inner")
+_DATA = (str, bytes, int, float, type(None))
+_PROMPT_VARIABLE = re.compile("prompt|template|instructions|^system_message$", re.IGNORECASE)
+_PLUMBING = {"load_history", "insert_history", "check_sync_or_async", "RunnableWithMessageHistory"}
+
+
+@dataclass(frozen=True)
+class Place:
+    """What the way to an object says about it."""
+
+    holder: Any = None  # the nearest object around it that is not a list, tuple or dict
+    run_name: str | None = None  # given by a wrapper directly around it
+    variable: str | None = None  # the variable, attribute or key that holds it
+    scope: str | None = None  # the step or chain that it is in
+    owner: "Node | None" = None  # the retriever or set of alternatives that it belongs to
+    spare: bool = False  # a fallback or an alternative, which a run may never call
+    bound: Mapping[str, Any] = field(default_factory=dict)
+    configurable: Mapping[str, Any] = field(default_factory=dict)
+    depth: int = 0
+
+
+@dataclass(eq=False)
+class Node:
+    """One object. A step is a node of its own around the object's, at `INNER`."""
+
+    value: Any
+    place: Place
+    kind: Kind | None = None
+    name: str = ""
+    held: dict[Slot, Any] = field(default_factory=dict)
+    children: dict[Slot, "Node"] = field(default_factory=dict)
+    copied: bool = False  # variants need their own, since it is or leads to a part
+    runs: bool = False  # it is or leads to a runnable
+
+    def below(self, *, fixed: bool = False) -> Iterator["Node"]:
+        """This node and all that it leads to, each once, in the order written."""
+        seen, waiting = set(), [self]
+        while waiting:
+            if (node := waiting.pop()) not in seen:
+                seen.add(node)
+                yield node
+                slots = reversed(node.children.items())
+                waiting += [child for slot, child in slots if fixed or slot.place != "fixed"]
+
+    def core(self) -> "Node":
+        """What is left when bindings, retries, fallbacks and configurables are taken off."""
+        slot = _wrapped_slot(self.value) if self.kind != "step" else None
+        return self.children[slot].core() if slot in self.children else self
+
+
+def _wrapped_slot(value: Any) -> Slot | None:
+    if isinstance(value, RunnableBindingBase):
+        return Slot("attribute", "bound")
+    if isinstance(value, RunnableWithFallbacks):
+        return Slot("attribute", "runnable")
+    if isinstance(value, RunnableConfigurableFields | RunnableConfigurableAlternatives):
+        return Slot("attribute", "default")
+    return None
+
+
+def unwrapped(value: Any) -> Any:
+    """`Node.core`, for a bare object."""
+    slot = _wrapped_slot(value)
+    return unwrapped(vars(value)[slot.name]) if slot else value
+
+
+def explore(runnable: Any) -> Node:
+    """The tree of everything that `runnable` holds."""
+    root = _Explorer().visit(runnable, Place())
+    assert root is not None
+    nodes = list(root.below(fixed=True))
+    for node in _leading_to(nodes, lambda node: bool(node.kind) or queues(node.value), False):
+        node.copied = True
+    for node in _leading_to(nodes, lambda node: isinstance(node.value, Runnable), True):
+        node.runs = True
+    return root
+
+
+def _leading_to(nodes: list[Node], wanted: Callable[[Node], bool], fixed: bool) -> set[Node]:
+    parents: dict[Node, list[Node]] = {node: [] for node in nodes}
+    for node in nodes:
+        for slot, child in node.children.items():
+            if fixed or slot.place != "fixed":
+                parents[child].append(node)
+    found, waiting = set(), list(filter(wanted, nodes))
+    while waiting:
+        if (node := waiting.pop()) not in found:
+            found.add(node)
+            waiting += parents[node]
+    return found
+
+
+class _Explorer:
+    def __init__(self) -> None:
+        self._nodes: dict[Hashable, Node] = {}
+
+    def visit(self, value: Any, place: Place) -> Node | None:
+        if (name := _step_name(value, place)) is None:
+            return self._object(value, place)
+        if (key := (id(value), "step", name)) not in self._nodes:
+            step = self._nodes[key] = Node(value, place, "step", name)
+            inner = self._object(value, replace(place, run_name=name, scope=name))
+            step.children = {INNER: inner} if inner else {}
+        return self._nodes[key]
+
+    def _object(self, value: Any, place: Place) -> Node | None:
+        if place.depth > MAX_DEPTH:
+            if isinstance(value, Runnable):
+                raise InputError(f"The chain is nested over {MAX_DEPTH} objects deep. Flatten it.")
+            return None
+        # One object is one part wherever it is used, unless its uses have run names.
+        named = _kind(unwrapped(value), place) in ("llm", "retriever", "prompt")
+        key = (id(value), place.run_name if named else None)
+        if key in self._nodes:
+            return self._nodes[key]
+        node = self._nodes[key] = Node(value, place, _kind(value, place))
+        closed = node.kind in ("llm", "prompt") and not is_users(type(value))
+        if not closed and not isinstance(value, VectorStore | BasePromptTemplate):
+            node.held = contents(value)
+        for slot, held in node.held.items():
+            if _is_text_prompt(value, slot, held):
+                child: Node | None = self._text(node, slot, held)
+            elif isinstance(held, _DATA):
+                continue
+            else:
+                child = self.visit(held, _place_of(node, slot))
+            if child and (child.kind or child.held or isinstance(child.value, Runnable)):
+                node.children[slot] = child
+        return node
+
+    def _text(self, function: Node, slot: Slot, text: Any) -> Node:
+        key: Hashable = (slot.name, id(text))
+        if slot.place == "cell":  # the sync and async forms of an agent's node share the cell
+            index = function.value.__code__.co_freevars.index(slot.name)
+            key = id(function.value.__closure__[index])
+        return self._nodes.setdefault(key, Node(text, _place_of(function, slot), "prompt"))
+
+
+def _is_text_prompt(holder: Any, slot: Slot, value: Any) -> bool:
+    if not isinstance(holder, FunctionType) or slot.place not in ("cell", "global"):
+        return False
+    if holder.__module__ == "langchain.agents.factory":
+        return slot.name == "system_message"
+    is_text = isinstance(value, str) or is_a(value, "SystemMessage")
+    return is_text and is_users(holder) and _PROMPT_VARIABLE.search(slot.name) is not None
+
+
+def _kind(value: Any, place: Place) -> Kind | None:
+    if isinstance(value, BaseChatModel | BaseLLM) or is_a(value, "_ConfigurableModel"):
+        return "llm"
+    if isinstance(value, BaseRetriever):
+        return "retriever"
+    if isinstance(value, VectorStore):  # a retriever's own store is varied through the retriever
+        return None if place.owner and place.owner.kind == "retriever" else "retriever"
+    if isinstance(value, BasePromptTemplate):
+        return None if "page_content" in value.input_variables else "prompt"
+    if isinstance(value, BaseTool):
+        return "tool"
+    if isinstance(value, RunnableConfigurableAlternatives):
+        return "alternatives"
+    if isinstance(value, RunnableConfigurableFields):
+        return "fields"
+    return "graph" if is_a(value, "Pregel") else None
+
+
+def _step_name(value: Any, place: Place) -> str | None:
+    """The name under which `value` can be timed, replaced and skipped, if it has one."""
+    if not isinstance(value, Runnable) or place.holder is None:
+        return None
+    if is_a(place.holder, "PregelNode"):
+        return place.variable if place.variable not in (None, "__start__") else None
+    if place.run_name or _kind(unwrapped(value), place) in ("llm", "retriever", "prompt"):
+        return None
+    if name := _run_name(value):
+        return None if name in _PLUMBING else name
+    if isinstance(value, RunnableLambda | RunnableSequence) and isinstance(place.holder, Runnable):
+        name = vars(value).get("name")
+        return name or (place.variable if isinstance(place.holder, RunnableParallel) else None)
+    return None
+
+
+def _run_name(value: Any) -> str | None:
+    return (vars(value).get("config") or {}).get("run_name") if _wrapped_slot(value) else None
+
+
+def _place_of(node: Node, slot: Slot) -> Place:
+    value, place = node.value, replace(node.place, depth=node.place.depth + 1)
+    if isinstance(value, dict | list | tuple):
+        keyed = isinstance(slot.name, str)
+        return replace(place, variable=slot.name) if keyed else place
+    if node.kind in ("retriever", "alternatives"):
+        place = replace(place, owner=node, scope=None)
+    if _wrapped_slot(value):
+        return _inside_wrapper(node, slot, replace(place, holder=value))
+    variable = None
+    if is_a(value, "PregelNode"):
+        variable = place.variable if slot.name == "bound" else None
+    elif slot.place in ("cell", "global") or node.kind == "retriever" or is_users(type(value)):
+        variable = slot.name.strip("_")
+    scope = place.scope
+    if isinstance(value, RunnableSequence) or node.kind in ("graph", "tool"):
+        scope = place.run_name or place.variable or scope
+    if node.kind == "tool":
+        scope = value.name
+    return replace(place, holder=value, run_name=None, variable=variable, scope=scope, bound={})
+
+
+def _inside_wrapper(node: Node, slot: Slot, place: Place) -> Place:
+    held = vars(node.value)
+    configurable = {**(held.get("config") or {}).get("configurable", {}), **place.configurable}
+    place = replace(place, configurable=configurable)
+    if node.kind == "alternatives":
+        return replace(place, run_name=None, variable=held["default_key"], spare=True)
+    if slot.name == "fallbacks":
+        return replace(place, run_name=None, variable="fallback", spare=True)
+    return replace(
+        place,
+        run_name=place.run_name or _run_name(node.value),
+        bound={**held.get("kwargs", {}), **place.bound},
+    )
