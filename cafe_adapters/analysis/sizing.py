@@ -26,7 +26,7 @@ def unsettled(analysis: Analysis, *, margin: float | None = None) -> pd.DataFram
 
     A factor is *settled* once it is significant, or no two of its levels can differ by `margin`.
     `more_items` makes the interval too short to hold both zero and the margin, so one of the two
-    must then happen, whatever the true effect, if the new items are as noisy as the old.
+    follows whatever the true effect, provided that the new items are no noisier than the old.
 
     Args:
         analysis: An `Analysis`, or a `Result` for that of its primary criterion.
@@ -106,27 +106,20 @@ def _row(analysis: Analysis, pairs: list[Pair], margin: float) -> tuple[Any, ...
     items = analysis.n_items
     reaches = [_reach(pair, items) for pair in pairs]
     widest = pairs[int(np.argmax(reaches))]
-    ruled_out, more = float(np.max(reaches)), None
+    ruled_out = float(np.max(reaches))
     low, high = analysis.bounds or (0, 0)
-    if all(pair.sd == 0 for pair in pairs):
-        status = "identical"
-        if low == high:  # Without bounds, an unseen item could differ by any amount.
-            ruled_out = math.nan
-        elif ruled_out <= margin:
-            more = 0
-        else:
-            # As long as the levels go on scoring alike, only such unseen items are left to fear.
-            needed = math.log(ALPHA / 2) / math.log1p(-margin / (high - low))
-            more = max(1, math.ceil(needed) - items)
-    elif math.isnan(ruled_out):
-        status = "unknown"
+    identical = all(pair.sd == 0 for pair in pairs)
+    if identical and low == high:
+        ruled_out = math.nan  # Without bounds, an unseen item could differ by any amount.
+    if math.isnan(ruled_out):
+        status, more = "unknown", None
     elif ruled_out <= margin:
         status, more = "negligible", 0
     else:
-        needed = max(_items_to_settle(pair, margin) for pair in pairs)
+        needed = max(_items_to_settle(pair, margin, high - low) for pair in pairs)
         status, more = "open", max(1, needed - items)
-    pair = widest.level, widest.versus, widest.difference
-    return widest.factor, status, *pair, ruled_out, margin, more
+    observed = widest.level, widest.versus, widest.difference
+    return widest.factor, "identical" if identical else status, *observed, ruled_out, margin, more
 
 
 def _reach(pair: Pair, items: int) -> float:
@@ -140,7 +133,10 @@ def _reach(pair: Pair, items: int) -> float:
     return max(pair.reach, root / (1 + pull))
 
 
-def _items_to_settle(pair: Pair, margin: float) -> int:
+def _items_to_settle(pair: Pair, margin: float, span: float) -> int:
+    if pair.sd == 0 and margin < span:
+        # While the levels go on scoring alike, only the items not yet seen can hide an effect.
+        return math.ceil(math.log(ALPHA / 2) / math.log1p(-margin / span))
     width = pair.hurdle.critical + Hurdle().critical
     return pair.hurdle.items(width, sd=pair.spread(margin), difference=margin)
 

@@ -85,6 +85,8 @@ def lay_out(
     candidates = [space.levels(row) for row in space.rows if space.complete and row not in run]
     if not space.complete:
         notes.append("The configurations that are not run are too many to predict.")
+    if design is None and choice.warnings and max_configurations is None and space.complete:
+        notes.append("design='rotated' would spread these calls over all the configurations.")
     configurations = [space.levels(row) for row in choice.rows]
     notes, warnings = choice.notes + notes, choice.warnings + warnings
     return Layout(choice.name, configurations, candidates, choice.blocks, notes, warnings)

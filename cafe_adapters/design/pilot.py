@@ -15,7 +15,8 @@ class Pair:
     Attributes:
         reach: The end of their difference's 95% interval that is further from zero, unsigned.
         sd: The standard error of the difference, times the root of the pilot's items. It holds
-            every variance component that the design leaves in this comparison. NaN if unknown.
+            every variance component that the design leaves in this comparison. NaN if unknown,
+            and 0 if the levels always scored alike.
         step: The least by which an item's difference can change; 0 on a numeric scale.
         hurdle: The factor's test.
     """
@@ -64,8 +65,8 @@ def all_pairs(analysis: Any) -> list[Pair]:
         term = mains[row.factor]
         half = max(row.high - row.difference, row.difference - row.low)
         se = half / stdtrit(row.items - 1, 1 - ALPHA / 2) if row.items > 1 else math.nan
-        # Where every item shows the same difference, the interval is a sign test's.
-        identical = row.difference == 0 and term.p_score == 1 and term.f == 0
+        # Levels that always score alike get an interval for the items unseen, which is not noise.
+        identical = row.items > 1 and row.difference == 0 and not row.d_low < row.d_high
         pairs.append(
             Pair(
                 factor=row.factor,
