@@ -129,10 +129,12 @@ class _LangChain(_Library):
             if type(error).__name__ != "LengthFinishReasonError":
                 raise
             completion = vars(error)["completion"]
-            tokens = [
-                getattr(completion.usage, f"{n}_tokens", None) for n in ("prompt", "completion")
-            ]
-            return ChatReply(completion.choices[0].message.content or "", "length", *tokens)
+            return ChatReply(
+                completion.choices[0].message.content or "",
+                "length",
+                getattr(completion.usage, "prompt_tokens", None),
+                getattr(completion.usage, "completion_tokens", None),
+            )
         usage, details = message.usage_metadata or {}, message.response_metadata
         reasons = (details.get(name) for name in ("finish_reason", "stop_reason", "done_reason"))
         return ChatReply(

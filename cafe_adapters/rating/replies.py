@@ -36,9 +36,7 @@ _LINE = re.compile(
     re.IGNORECASE,
 )
 # What may stand before and after a grade. "Confidence score: 1" and "Score: 1 or 2" are not one.
-_BEFORE = re.compile(
-    r"(?:^|\n|[.!?;,)] |\b(?:final|overall|my|the|so|therefore)[ _])[ \t#*_<(-]*+\Z"
-)
+_BEFORE = re.compile(r"(?:^|\n|[.!?)] |\b(?:final|overall|my|the|so|therefore)[ _])[ \t#*_<(-]*+\Z")
 _AFTER = re.compile(
     r"""[*_`"'\] ]{0,8}+(?:$|[\r\n(<}]|[.,;:!](?!\d)|[-–—] ?[^\W\d]"""
     r"""|points?\b|because\b|(?<= )[A-Z][a-z])"""
