@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from cafe_adapters.analysis import Analysis
+    from cafe_adapters.analysis.correction import Correction
+    from cafe_adapters.analysis.reliability import Reliability
     from cafe_adapters.execution.session import Limits
     from cafe_adapters.tracking import Links
 
@@ -124,6 +126,18 @@ class Result:
                 return analysis
             self._analyses[rubric.name] = analysis
         return self._analyses[rubric.name]
+
+    def reliability(self, criterion: str | None = None) -> "Reliability | None":
+        """How well judges, their passes and people agree. None if no answer was rated twice."""
+        from cafe_adapters.audit import reliability
+
+        return reliability(self, criterion)
+
+    def corrected(self, criterion: str | None = None) -> "Correction | None":
+        """Means and differences corrected for the judge's bias. None without people's ratings."""
+        from cafe_adapters.audit import corrected
+
+        return corrected(self, criterion)
 
     def report(self, criterion: str | None = None, **options: Any) -> str:
         """The conclusion in plain sentences, then the tables. `options` go to `analyze`."""

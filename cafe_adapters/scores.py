@@ -17,20 +17,57 @@ def score_answers(answers: pd.DataFrame, verdicts: pd.DataFrame, rubric: Rubric)
 
     Passes and panels are combined. People count only where no judge or metric rates the criterion;
     otherwise they check the judge. A failed answer takes the lowest score, and a missing answer or
-    verdict takes none.
+    verdict takes none. Where people alone rated a sample, failures are thinned to match it.
     """
     verdicts = verdicts[verdicts["criterion"] == rubric.name]
     automatic = verdicts["rater_kind"] != "human"
     verdicts = verdicts[automatic] if automatic.any() else verdicts
-    scored = verdicts.dropna(subset="score")
-    combined = combine_passes(scored, keys=_ANSWER, score="score", scale=rubric.scale)
+    scored = verdicts.loc[verdicts["score"].notna(), [*_ANSWER, "score", "rater", "pass"]]
+    combined = combine_passes(
+        scored,
+        score="score",
+        item="item",
+        factors=["configuration"],
+        answer=["replicate"],
+        scale=rubric.scale,
+    )
     scores = answers.merge(combined[[*_ANSWER, "score"]], on=_ANSWER, how="left")
 
     # An item to which the criterion does not apply stays out of it, even where the system failed.
     exempt = set(verdicts.loc[verdicts["error"].isna(), "item"]) - set(scored["item"])
     failed = (scores["status"] == "failed") & ~scores["item"].isin(exempt)
+    if not automatic.any():
+        failed = _failures_in_sample(scores, failed)
     scores.loc[failed, "score"] = float(rubric.low)
     return scores
+
+
+def _failures_in_sample(scores: pd.DataFrame, failed: pd.Series) -> pd.Series:
+    """The failed answers to count, each with the chance that its item's other answers had.
+
+    A failure needs no rater, so counting all of them beside a sample of the rest would sink every
+    configuration that ever fails.
+    """
+    given = scores[scores["status"] == "ok"]
+    rated = given["score"].notna()
+    reached = rated.groupby(given["configuration"]).transform("any")
+    shares = rated[reached].groupby(given["item"]).mean()
+    if given.empty or shares.empty:
+        return failed & given.empty
+    # Items that every configuration failed never reach a sheet. They are taken whole, so as to
+    # stay paired, and at the rate of the others.
+    unseen = pd.Series(shares.mean(), index=scores.loc[failed, "item"].unique())
+    unseen = unseen.drop(given["item"].unique(), errors="ignore")
+    shares = pd.concat([shares, _rounded_in_turn(unseen, unseen.cumsum()).astype(float)])
+    unreached = scores["configuration"].isin(given.loc[~reached, "configuration"])
+    chance = scores["item"].map(shares).fillna(0.0).where(failed & ~unreached, 0.0)
+    return _rounded_in_turn(chance, chance.groupby(scores["configuration"]).cumsum())
+
+
+def _rounded_in_turn(chances: pd.Series, totals: pd.Series) -> pd.Series:
+    """Take a row whenever the running total of chances rounds to one more."""
+    nudge = 0.5 + 1e-6  # keeps a sum of halves or thirds clear of the boundary
+    return (totals + nudge) // 1 > (totals - chances + nudge) // 1
 
 
 def analyze_scores(

@@ -1,0 +1,248 @@
+"""Prediction-powered inference: means and differences as people would have scored them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from cafe_adapters.analysis import correction_sentences as sentences
+from cafe_adapters.analysis.api import analyze
+from cafe_adapters.analysis.columns import column, group, key, labels, numbers, refuse_rows
+from cafe_adapters.analysis.correction_scores import Sample, corrected_scores
+from cafe_adapters.analysis.intervals import Bools, critical_t, difference, estimate, holm
+from cafe_adapters.analysis.means import frame
+from cafe_adapters.analysis.result import Analysis, _jsonable
+from cafe_adapters.errors import DataError
+
+FEWEST_ITEMS = 5
+_FIGURES = "judge judge_low judge_high corrected low high bias bias_low bias_high rated items"
+_EXPORTED = "overall levels configurations contrasts changes summary notes"
+
+
+class _Evidence(NamedTuple):
+    """What people's ratings of some rows are worth.
+
+    Attributes:
+        rated: The distinct answers rated.
+        items: The items that limit the degrees of freedom; infinite if nothing was left unrated.
+        unseen: How far one more disagreement would move the mean.
+    """
+
+    rated: int
+    items: float
+    unseen: float
+
+
+class Correction:
+    """The result of `correct`. Each table is computed when it is first read.
+
+    Every table has these columns, with 95% intervals that take the item as the sampling unit:
+
+    - `judge`, `judge_low`, `judge_high`: the figure from the judge's scores.
+    - `corrected`, `low`, `high`: the figure that people would have given, had they rated every
+      answer. NaN where they rated answers to fewer than five items.
+    - `bias`, `bias_low`, `bias_high`: the first minus the second.
+    - `rated`, `items`: the distinct answers that people rated, and the items behind the figure.
+
+    Attributes:
+        notes: Plain sentences on whatever was left out.
+    """
+
+    def __init__(
+        self, table: pd.DataFrame, sample: Sample, needs_rater: Bools, options: dict[str, Any]
+    ) -> None:
+        self.notes: list[str] = []
+        self._sample, self._needs_rater = sample, needs_rater
+        self._levels = {name: labels(table, name) for name in options["factors"]}
+        scores, spread = corrected_scores(sample, [codes for codes, _ in self._levels.values()])
+        self._judged = analyze(table, **options)
+        # Corrected scores are off the rubric's scale, although their means are on it.
+        free = {**options, "scale": "numeric", "bounds": None}
+        self._corrected, self._bias = (
+            analyze(table.assign(**{options["score"]: values}), **free)
+            for values in (scores, sample.judge - scores)
+        )
+        points = np.unique(np.append(sample.judge, self._judged.bounds or ()))
+        discrete = options["scale"] != "numeric" and len(points) > 1
+        self._step = max(spread, float(np.diff(points).min()) if discrete else 0.0)
+
+    def __repr__(self) -> str:
+        return f"<Correction: {self.summary}>"
+
+    @cached_property
+    def overall(self) -> pd.DataFrame:
+        """One row, for the mean of all scores."""
+        found = [each.overall._asdict() for each in self._analyses]
+        return frame([self._mean(found, {})], _FIGURES.split(), labels=[])
+
+    @cached_property
+    def levels(self) -> pd.DataFrame:
+        """One row per level, named by `factor` and `level`."""
+        rows = []
+        for found in zip(*(each.levels.to_dict("records") for each in self._analyses), strict=True):
+            factor, level = found[0]["factor"], found[0]["level"]
+            rows.append((factor, level, *self._mean(found, {factor: level})))
+        return frame(rows, ["factor", "level", *_FIGURES.split()], labels=["level"])
+
+    @cached_property
+    def configurations(self) -> pd.DataFrame:
+        """One row per configuration, in the judge's order, named by `label` and `levels`."""
+        tables = [
+            {row["label"]: row for row in each.configurations.to_dict("records")}
+            for each in self._analyses
+        ]
+        rows = [
+            (label, row["levels"], *self._mean([each[label] for each in tables], row["levels"]))
+            for label, row in tables[0].items()
+        ]
+        return frame(rows, ["label", "levels", *_FIGURES.split()], labels=[])
+
+    @cached_property
+    def contrasts(self) -> pd.DataFrame:
+        """One row per pair of a `factor`'s levels: `level` minus `versus`.
+
+        It also has `p` for the corrected difference, and `p_adjusted` and `judge_p_adjusted`,
+        which are Holm-adjusted within the factor.
+        """
+        tables = (each.contrasts.to_dict("records") for each in self._analyses)
+        rows = [self._contrast(*found) for found in zip(*tables, strict=True)]
+        columns = ["factor", "level", "versus", *_FIGURES.split(), "judge_p_adjusted", "p"]
+        table = frame(rows, columns, labels=["level", "versus"])
+        table["p_adjusted"] = table.groupby("factor")["p"].transform(holm).astype(float)
+        return table
+
+    @cached_property
+    def changes(self) -> list[str]:
+        """A plain sentence on each conclusion that the correction changes, with the cause."""
+        best = self._judged.configurations["label"].iloc[0]
+        return [
+            *sentences.contrast_changes(self.contrasts),
+            *sentences.winner_change(self.configurations, best),
+        ]
+
+    @property
+    def summary(self) -> str:
+        """The corrected overall mean, and whether the judge is lenient or severe."""
+        return sentences.overall_summary(self.overall.to_dict("records")[0])
+
+    def to_dict(self) -> dict[str, Any]:
+        """The tables and sentences as strict JSON data. NaN becomes None."""
+        return {name: _jsonable(getattr(self, name)) for name in _EXPORTED.split()}
+
+    @property
+    def _analyses(self) -> tuple[Analysis, Analysis, Analysis]:
+        return self._judged, self._corrected, self._bias
+
+    def _mean(self, found: Sequence[Any], levels: Mapping[str, Any]) -> tuple[Any, ...]:
+        judged, corrected, bias = found
+        evidence = self._evidence(self._rows(levels))
+        mean = estimate(*_widened(corrected, "mean", evidence), bounds=self._judged.bounds)
+        gap = difference(*_widened(bias, "mean", evidence))
+        judge = judged["mean"], judged["low"], judged["high"]
+        return *judge, *mean[:3], *gap[:3], evidence.rated, judged["items"]
+
+    def _contrast(self, judged: Any, corrected: Any, bias: Any) -> tuple[Any, ...]:
+        names = judged["factor"], judged["level"], judged["versus"]
+        rows = [self._rows({names[0]: level}) for level in names[1:]]
+        one, other = map(self._evidence, rows)
+        unit = self._sample.unit
+        # Levels that give the very same answers cannot differ in people's eyes.
+        same = np.array_equal(np.sort(unit[rows[0]]), np.sort(unit[rows[1]]))
+        evidence = _Evidence(
+            self._evidence(rows[0] | rows[1]).rated,
+            math.inf if same else min(one.items, other.items),
+            0.0 if same else max(one.unseen, other.unseen),
+        )
+        lead = difference(*_widened(corrected, "difference", evidence), bounds=self._judged.bounds)
+        gap = difference(*_widened(bias, "difference", evidence))
+        judge = judged["difference"], judged["low"], judged["high"]
+        counts = evidence.rated, judged["items"]
+        return *names, *judge, *lead[:3], *gap[:3], *counts, judged["p_adjusted"], lead.p
+
+    def _rows(self, levels: Mapping[str, Any]) -> Bools:
+        rows = np.ones(len(self._needs_rater), dtype=bool)
+        for name, level in levels.items():
+            codes, found = self._levels[name]
+            rows &= codes == [key(each) for each in found].index(key(level))
+        return rows
+
+    def _evidence(self, rows: Bools) -> _Evidence:
+        sample = self._sample
+        rated = rows & sample.rated & self._needs_rater
+        count = len(np.unique(sample.unit[rated]))
+        if not (open_ := rows & (sample.chance < 1)).any():
+            return _Evidence(count, math.inf, 0.0)
+        chance = float(sample.chance[open_].mean())
+        repeats = open_.sum() / len(np.unique(sample.unit[open_]))
+        unseen = self._step * repeats * math.sqrt(1 - chance) / (chance * rows.sum())
+        return _Evidence(count, len(np.unique(sample.item[rated])), unseen)
+
+
+def correct(
+    table: pd.DataFrame,
+    *,
+    judge: str,
+    people: str,
+    item: str,
+    scale: str,
+    factors: Sequence[str] = (),
+    answer: str | None = None,
+    chance: str | None = None,
+    bounds: tuple[float, float] | None = None,
+    levels: Mapping[str, Sequence[Any]] | None = None,
+) -> Correction:
+    """Correct a judge's scores with people's ratings of a random sample of the answers.
+
+    Args:
+        table: One row per answer.
+        judge: The column of the judge's scores. Rows without one are left out.
+        people: The column of people's scores, blank where they gave none.
+        answer: A column that is equal for identical answers to an item, which were drawn and
+            rated as one. Where it is blank, as for a failure, the score needs no correcting.
+        chance: The column of each answer's chance of being rated. By default all had the same.
+        item, scale, factors, bounds, levels: As for `analyze`.
+    """
+    table = table[~np.isnan(numbers(table, judge))]
+    items, human = labels(table, item)[0], numbers(table, people)
+    units, needs_rater = np.arange(len(table)), np.ones(len(table), dtype=bool)
+    if answer is not None:
+        needs_rater = column(table, answer).notna().to_numpy()
+        own = [items, labels(table, answer)[0], np.where(needs_rater, 0, units + 1)]
+        units = group(own, len(table))[0]
+        human = pd.Series(human).groupby(units).transform("mean").to_numpy()
+    rated = needs_rater & ~np.isnan(human)
+    if not rated.any():
+        raise DataError(f"No row has scores in both {judge!r} and {people!r}.")
+    if chance is None:
+        share = len(np.unique(units[rated])) / len(np.unique(units[needs_rater]))
+        chances = np.full(len(table), share)
+    else:
+        chances = numbers(table, chance)
+        possible = (chances > 0) & (chances <= 1)
+        refuse_rows(table, chance, needs_rater & ~possible, "is not above 0 and at most 1")
+        refuse_rows(table, chance, needs_rater & ~rated & (chances == 1), "is for an unrated row")
+    scores = numbers(table, judge)
+    human, chances = np.where(needs_rater, human, scores), np.where(needs_rater, chances, 1.0)
+    factors = [factors] if isinstance(factors, str) else list(factors)
+    options = {"score": judge, "item": item, "factors": factors, "scale": scale}
+    return Correction(
+        table[[item, *factors, judge]],
+        Sample(items, units, scores, human, chances),
+        needs_rater,
+        {**options, "bounds": bounds, "levels": levels},
+    )
+
+
+def _widened(row: Any, name: str, evidence: _Evidence) -> tuple[float, float, int]:
+    """A figure, its standard error and the items that give its degrees of freedom.
+
+    A few ratings that all agree with the judge do not prove it right, so the error includes one
+    disagreement more than was seen.
+    """
+    if evidence.items < FEWEST_ITEMS:
+        return math.nan, math.nan, 0
+    error = (row["high"] - row["low"]) / 2 / critical_t(row["items"])
+    return row[name], math.hypot(error, evidence.unseen), int(min(row["items"], evidence.items))

@@ -1,0 +1,243 @@
+"""How far judges, their repeated passes and people agree on the same answers."""
+
+import math
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from cafe_adapters.analysis.columns import column, group, labels, numbers, refuse_rows
+from cafe_adapters.analysis.intervals import ALPHA, Difference, Floats, Ints, difference
+from cafe_adapters.analysis.passes import combine_passes
+from cafe_adapters.analysis.reliability_alpha import Alpha, krippendorff_alpha
+from cafe_adapters.analysis.result import _jsonable
+from cafe_adapters.errors import InputError, suggest
+
+_SCALES = ("ordinal", "binary", "numeric")
+_TEXTS = ("question", "output", "reasoning")
+_DISAGREEMENTS = 20
+_MOST_CLASSES = 11
+_FEWEST_ITEMS = 10
+
+
+class LengthBias(NamedTuple):
+    """How much more than people the judge gives for each doubling of an answer's length.
+
+    `favours` is `"longer"`, `"shorter"` or None. It is set only if the slope also holds among
+    answers that people scored alike, since a judge that is merely noisy has a slope too wherever
+    length goes with quality.
+    """
+
+    slope: float
+    low: float
+    high: float
+    p: float
+    favours: str | None
+
+
+@dataclass(frozen=True, eq=False)
+class Reliability:
+    """Agreement on one criterion. Identical answers to an item count once.
+
+    Attributes:
+        agreement: A row per comparison that the ratings allow. `comparison` is "judge and
+            people", "among people", "among judges" or "across passes", and `rater` names the
+            judge, if it is about one. Then `alpha`, `low`, `high`, `exact` (the share of pairs
+            that are equal), `answers` and `items`. A panel's combined score is the rater "panel".
+        confusion: Counts of people's ratings (rows) by the judge's score (columns), with text
+            labels. A scale of many values is cut into five ranges. Empty without both.
+        disagreements: The 20 answers on which judge and people are furthest apart: `item`,
+            `question`, `output`, `judge`, `people` (their mean), `gap` (judge minus people),
+            `reasoning` (the judge's) and `comment` (people's).
+        length_bias: None without both, or with too few items.
+    """
+
+    agreement: pd.DataFrame
+    confusion: pd.DataFrame
+    disagreements: pd.DataFrame
+    length_bias: LengthBias | None
+
+    @property
+    def summary(self) -> list[str]:
+        """The findings in plain sentences."""
+        sentences = [_sentence(row) for row in self.agreement.to_dict("records")]
+        if (bias := self.length_bias) and bias.favours:
+            sentences.append(
+                f"The judge favours {bias.favours} answers more than people do: {bias.slope:+.2f} "
+                f"for each doubling of length ({bias.low:+.2f} to {bias.high:+.2f})."
+            )
+        return sentences
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything as strict JSON data. `confusion` is `{people's score: {judge's: count}}`."""
+        data = {
+            **vars(self),
+            "confusion": self.confusion.to_dict("index"),
+            "length_bias": self.length_bias and self.length_bias._asdict(),
+            "summary": self.summary,
+        }
+        return {name: _jsonable(value) for name, value in data.items()}
+
+
+def rater_agreement(
+    table: pd.DataFrame, *, scale: str, people: Collection[str] = ()
+) -> Reliability | None:
+    """Compare the raters in a long table. None if no answer was rated twice.
+
+    Args:
+        table: A row per rating, with the columns `item`, `answer` (which of the item's answers),
+            `rater` and `score`. Optional: `pass`, `question`, `reasoning`, and `output`, which the
+            length check needs.
+        scale: `"ordinal"`, `"binary"` or `"numeric"`.
+        people: The raters that are people. The others are judges.
+    """
+    if scale not in _SCALES:
+        raise InputError(f"Unknown scale {scale!r}. {suggest(scale, _SCALES)}")
+    ratings = _tidy(table, people)
+    human, judged = ratings[ratings["person"]], ratings[~ratings["person"]]
+    options: dict[str, Any] = {"score": "score", "item": "item", "scale": scale}
+    judges = combine_passes(judged, factors=["unit", "rater"], **options)
+    panel = combine_passes(judged, factors=["unit"], **options)
+    pairs = _paired(human, panel)
+
+    def comparisons() -> Iterator[tuple[str, str | None, pd.DataFrame]]:
+        if judges["rater"].nunique() > 1:
+            yield "judge and people", "panel", _stacked(pairs)
+        for name, own in judges.groupby("rater", sort=False):
+            yield "judge and people", str(name), _stacked(_paired(human, own))
+        yield "among people", None, human
+        yield "among judges", None, judges
+        for name, own in judged.groupby("rater", sort=False):
+            yield "across passes", str(name), own
+
+    rows = []
+    for comparison, rater, part in comparisons():
+        if len(part := part[part.duplicated("unit", keep=False)]):
+            units = part.get("pair", part["unit"])
+            found = krippendorff_alpha(
+                part["score"], units, part["item"], scale=scale, weights=part.get("weight")
+            )
+            rows.append((comparison, rater, *found, part["unit"].nunique(), part["item"].nunique()))
+    if not rows:
+        return None
+    agreement = pd.DataFrame(
+        rows, columns=["comparison", "rater", *Alpha._fields, "answers", "items"]
+    )
+    agreement["rater"] = pd.Series([row[1] for row in rows], dtype=object)
+    answers = _by_answer(pairs, judged)
+    return Reliability(agreement, _confusion(pairs), _furthest(answers), _length_bias(answers))
+
+
+def _tidy(table: pd.DataFrame, people: Collection[str]) -> pd.DataFrame:
+    raters = column(table, "rater")
+    for name in people:
+        if not (raters == name).any():
+            raise InputError(f"There is no rater {name!r}. {suggest(name, raters.unique())}")
+    unit = group([labels(table, name)[0] for name in ("item", "answer")], len(table))[0]
+    ratings = pd.DataFrame(
+        {
+            "item": table["item"].to_numpy(),
+            "unit": unit,
+            "rater": raters.to_numpy(),
+            "pass": labels(table, "pass")[0] if "pass" in table else 0,
+            "score": numbers(table, "score"),
+            "person": raters.isin(people).to_numpy(),
+        }
+    )
+    for name in _TEXTS:
+        ratings[name] = pd.Series(table[name].to_numpy() if name in table else None, dtype=object)
+    twice = ratings.duplicated(["unit", "rater", "pass"])
+    refuse_rows(table, "rater", twice, "rates the same answer again. Number a column 'pass'")
+    return ratings.dropna(subset="score")
+
+
+def _paired(human: pd.DataFrame, judge: pd.DataFrame) -> pd.DataFrame:
+    """Each rating by a person, beside the judge's score."""
+    return human.merge(judge[["unit", "score"]].rename(columns={"score": "judge"}), on="unit")
+
+
+def _stacked(pairs: pd.DataFrame) -> pd.DataFrame:
+    """The judge against one person at a time, so that α compares with that among people."""
+    weight = 1 / pairs.groupby("unit")["unit"].transform("size")
+    pairs = pairs[["item", "unit", "score", "judge"]].assign(pair=pairs.index, weight=weight)
+    return pd.concat([pairs, pairs.assign(score=pairs["judge"])])
+
+
+def _by_answer(pairs: pd.DataFrame, judged: pd.DataFrame) -> pd.DataFrame:
+    answers = pairs.drop_duplicates("unit").set_index("unit")
+    answers["people"] = pairs.groupby("unit")["score"].mean()
+    answers["gap"] = answers["judge"] - answers["people"]
+    comments = pairs.dropna(subset="reasoning").groupby("unit")["reasoning"]
+    answers["comment"] = comments.agg(lambda texts: " | ".join(map(str, texts)))
+    # Of several passes, quote the one that is nearest to the combined score.
+    judged = judged[judged["unit"].isin(answers.index)]
+    distance = (judged["score"] - judged["unit"].map(answers["judge"])).abs()
+    nearest = judged.iloc[np.argsort(distance.to_numpy(), kind="stable")]
+    answers["reasoning"] = nearest.groupby("unit")["reasoning"].first()
+    return answers[["item", "question", "output", "judge", "people", "gap", "reasoning", "comment"]]
+
+
+def _furthest(answers: pd.DataFrame) -> pd.DataFrame:
+    apart = answers[answers["gap"].abs() > 1e-9]
+    apart = apart.sort_values("gap", key=lambda gap: -gap.abs(), kind="stable")
+    apart = apart.head(_DISAGREEMENTS).reset_index(drop=True)
+    for name in (*_TEXTS, "comment"):
+        apart[name] = apart[name].astype(object).where(apart[name].notna(), None)
+    return apart
+
+
+def _confusion(pairs: pd.DataFrame) -> pd.DataFrame:
+    scores = pairs[["score", "judge"]].to_numpy(dtype=float)
+    points = np.unique(scores)
+    names = [f"{point:g}" for point in points]
+    if len(points) > _MOST_CLASSES:
+        edges = np.linspace(points[0], points[-1], 6)
+        points, names = edges[:-1], [f"{edges[at]:.3g} to {edges[at + 1]:.3g}" for at in range(5)]
+    counts = np.zeros((len(names), len(names)), dtype=int)
+    np.add.at(counts, tuple(np.searchsorted(points, scores.T, side="right") - 1), 1)
+    return pd.DataFrame(counts, pd.Index(names, name="people"), pd.Index(names, name="judge"))
+
+
+def _length_bias(answers: pd.DataFrame) -> LengthBias | None:
+    answers = answers.dropna(subset="output")
+    items = pd.factorize(answers["item"])[0]
+    length = np.log2([max(len(str(output)), 1) for output in answers["output"]])
+    if items.max(initial=0) + 1 < _FEWEST_ITEMS or np.ptp(length) == 0:
+        return None
+    gap, ones = answers["gap"].to_numpy(), np.ones(len(answers))
+    plain = _slope(gap, np.column_stack([length, ones]), items)
+    alike = _slope(gap, np.column_stack([length, ones, answers["people"]]), items)
+    favours = None
+    if max(plain.p, alike.p) < ALPHA and plain.difference * alike.difference > 0:
+        favours = "longer" if plain.difference > 0 else "shorter"
+    return LengthBias(plain.difference, plain.low, plain.high, plain.p, favours)
+
+
+def _slope(values: Floats, columns: Floats, items: Ints) -> Difference:
+    """The first coefficient of a regression, with the error of a jackknife over items."""
+    count, width = items.max() + 1, columns.shape[1]
+    grams, moments = np.zeros((count, width, width)), np.zeros((count, width, 1))
+    np.add.at(grams, items, columns[:, :, None] * columns[:, None, :])
+    np.add.at(moments, items, (columns * values[:, None])[:, :, None])
+    gram, moment = grams.sum(axis=0), moments.sum(axis=0)
+    slope = (np.linalg.pinv(gram, 1e-12) @ moment)[0, 0]
+    left_out = (np.linalg.pinv(gram - grams, 1e-12) @ (moment - moments))[:, 0, 0]
+    # A judge that is off by a constant leaves only rounding error here.
+    return difference(round(slope, 9), math.sqrt((count - 1) * left_out.var()), int(count))
+
+
+def _sentence(row: Any) -> str:
+    judge = "the panel" if row["rater"] == "panel" else row["rater"]
+    who = {
+        "judge and people": f"between {judge} and people",
+        "across passes": f"across the passes of {judge}",
+    }.get(row["comparison"], row["comparison"])
+    if math.isnan(row["alpha"]):
+        return f"Agreement {who} cannot be measured: all {row['answers']:,} answers got one score."
+    interval = "" if math.isnan(row["low"]) else f" ({row['low']:.2f} to {row['high']:.2f})"
+    return (
+        f"Agreement {who}: α = {row['alpha']:.2f}{interval}, with equal scores "
+        f"{row['exact']:.0%} of the time on {row['answers']:,} answers."
+    )

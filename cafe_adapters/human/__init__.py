@@ -1,0 +1,14 @@
+"""People in the loop: answers go out to be rated, and ratings come back into the study's file."""
+
+from cafe_adapters.human.ratings import add_ratings, human_ratings
+from cafe_adapters.human.samples import SampledAnswer, answer_sheet, draw_sample
+from cafe_adapters.rating.sheet_reading import HumanRating
+
+__all__ = [
+    "HumanRating",
+    "SampledAnswer",
+    "add_ratings",
+    "answer_sheet",
+    "draw_sample",
+    "human_ratings",
+]

@@ -1,0 +1,184 @@
+"""Drawing answers for people to rate, and keeping how they were drawn."""
+
+import json
+from collections import defaultdict
+from collections.abc import Hashable
+from pathlib import Path
+from typing import NamedTuple
+
+from cafe_adapters.errors import InputError, suggest
+from cafe_adapters.rating.rater import Case
+from cafe_adapters.rating.rubrics import Rubric
+from cafe_adapters.rating.sheet_samples import (
+    Draw,
+    answer_keys,
+    draw_answers,
+    draw_items,
+    sees_context,
+)
+from cafe_adapters.rating.sheet_writing import check_destination, write_sheet
+from cafe_adapters.result import Result
+from cafe_adapters.store.record import Record, StoredCell
+from cafe_adapters.store.rows import RaterSpec
+from cafe_adapters.store.writer import Store
+
+USUAL_SIZE = 150
+MAX_SIZE = 100_000
+
+
+class SampledAnswer(NamedTuple):
+    """An answer to rate. `cell`, with its details, is the first of those that gave this answer."""
+
+    key: str
+    cell: StoredCell
+
+
+def answer_sheet(
+    result: Result,
+    path: str | Path,
+    *,
+    size: int | None = None,
+    criterion: str | None = None,
+    seed: int | None = None,
+) -> Path:
+    """Write a blind, shuffled sample of answers for people to rate. See `draw_sample`.
+
+    Args:
+        path: A new `.xlsx` or `.csv` file. One that exists is never replaced.
+    """
+    path = Path(path).expanduser()
+    check_destination(path)
+    rubric, sample = _sample(result, size, criterion, seed)
+    cases = {key: _case(cell) for key, cell in sample}
+    has_reference = any("reference" in case.item for case in cases.values())
+    needs = ["reference"] * has_reference if rubric.needs is None else rubric.needs
+    write_sheet(path, cases, rubric, needs)
+    return path
+
+
+def draw_sample(
+    result: Result,
+    *,
+    size: int | None = None,
+    criterion: str | None = None,
+    seed: int | None = None,
+) -> list[SampledAnswer]:
+    """Draw distinct answers for people to rate, in the order to show them, and store the draw.
+
+    Where a judge rates the criterion, the sample is stratified by configuration and the judge's
+    score. Where people alone do, it holds whole items, so that configurations stay paired. The
+    same arguments give the same sample.
+
+    Args:
+        size: How many answers, rounded up to whole items where people alone rate. By default 150
+            to check a judge, and otherwise all.
+        criterion: By default the primary one.
+        seed: Another seed gives another sample. By default the study's.
+    """
+    return _sample(result, size, criterion, seed)[1]
+
+
+def open_store(result: Result) -> Store:
+    """The file of this run, to be locked by a `with` block."""
+    if not isinstance(result, Result):
+        raise InputError(
+            f"Give the Result of study.run() or ca.load_result(), not a {type(result).__name__}."
+        )
+    return Store(result.path, run=result.record.run)
+
+
+def _sample(
+    result: Result, size: int | None, criterion: str | None, seed: int | None
+) -> tuple[Rubric, list[SampledAnswer]]:
+    if size is not None and (type(size) is not int or size < 1):
+        raise InputError(f"size must be a whole number of answers, 1 or more, not {size!r}.")
+    if seed is not None and type(seed) is not int:
+        raise InputError(f"seed must be a whole number, not {seed!r}.")
+    with open_store(result) as store:
+        record = store.record()
+        rubric = Result(record).rubric(criterion)
+        _check_needs(record, rubric)
+        draw = _draw(record, rubric, size, record.spec["seed"] if seed is None else seed)
+        if draw not in record.samples():
+            store.save_sample(draw)
+    # Details can be large, so only those of the drawn answers are kept.
+    wanted = {tuple(filed): key for key, filed in draw["drawn"].items()}
+    found: dict[str, StoredCell] = {}
+    for cell in record.cells(details=True):
+        key = wanted.get((cell.content_key, cell.answer.subject(sees_context(rubric)) or ""))
+        if key and cell.configuration["mode"] != "gold":
+            found.setdefault(key, cell)
+    return rubric, [SampledAnswer(key, found[key]) for key in draw["drawn"]]
+
+
+def _draw(record: Record, rubric: Rubric, size: int | None, seed: int) -> Draw:
+    cells = [cell for cell in record.cells() if cell.configuration["mode"] != "gold"]
+    pool: dict[str, list[StoredCell]] = defaultdict(list)
+    for key, cell in zip(answer_keys(record, rubric, cells), cells, strict=True):
+        if key:
+            pool[key].append(cell)
+    if not pool:
+        raise InputError("This run has no answers to rate: every cell failed, or none was run.")
+    judges = [
+        rater
+        for rater in record.spec["raters"]
+        if rater["kind"] != "human" and rater["rubric"]["name"] == rubric.name
+    ]
+    size = min(size or (USUAL_SIZE if judges else len(pool)), len(pool))
+    if size > MAX_SIZE:
+        raise InputError(f"A sample holds at most {MAX_SIZE:,} answers. Give a smaller size.")
+    draw = Draw(
+        rubric=rubric.to_dict(),
+        design="answers" if judges else "items",
+        size=size,
+        seed=seed,
+        until=max(cell.answer.started_at for cell in cells),
+        pool=sorted(pool),
+        drawn={},
+    )
+    # A new judge changes the strata, but a second person must still get the first one's sheet.
+    earlier: Draw
+    for earlier in record.samples():
+        if {**earlier, "drawn": {}} == draw:
+            return earlier
+    if judges:
+        keys = draw_answers(_strata(record, pool, judges[0], rubric), size, seed)
+    else:
+        keys = draw_items({key: same[0].content_key for key, same in pool.items()}, size, seed)
+    for key in keys:
+        cell = pool[key][0]
+        draw["drawn"][key] = [cell.content_key, cell.answer.subject(sees_context(rubric)) or ""]
+    return draw
+
+
+def _strata(
+    record: Record, pool: dict[str, list[StoredCell]], judge: RaterSpec, rubric: Rubric
+) -> dict[str, Hashable]:
+    """An answer's configuration, if only one gave it, and the third of the scale it was put in."""
+    ratings = record.ratings()
+    strata: dict[str, Hashable] = {}
+    for key, cells in pool.items():
+        subject = cells[0].answer.subject(judge["sees_context"]) or ""
+        rating = ratings.get((judge["key"], cells[0].content_key, subject, 0))
+        third = None
+        if rating and rating.score is not None:
+            third = min(2, int(3 * (rating.score - rubric.low) / (rubric.high - rubric.low)))
+        positions = {cell.configuration["position"] for cell in cells}
+        strata[key] = positions.pop() if len(positions) == 1 else None, third
+    return strata
+
+
+def _check_needs(record: Record, rubric: Rubric) -> None:
+    columns = {name for item in record.items for name in item}
+    for name in rubric.needs or ():
+        # People can know the right answer without a reference.
+        if name not in {"passages", "reference", *columns}:
+            raise InputError(
+                f"The rubric {rubric.name!r} needs the column {name!r}, which the dataset lacks. "
+                f"{suggest(name, columns)}"
+            )
+
+
+def _case(cell: StoredCell) -> Case:
+    passages = json.loads(cell.answer.details or "{}").get("passages")
+    return Case(cell.item, json.loads(cell.answer.output or "null"), passages)
