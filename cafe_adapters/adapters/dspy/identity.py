@@ -1,0 +1,108 @@
+"""JSON data that identifies a program or a level: what it says and does, not its keys or past."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import dspy
+import pydantic
+
+from cafe_adapters.adapters.dspy.graph import Function
+from cafe_adapters.adapters.dspy.models import address
+from cafe_adapters.adapters.dspy.parts import LIBRARY_RETRIEVERS, Program
+from cafe_adapters.adapters.dspy.state import read_state
+from cafe_adapters.fingerprints import describe, digest_text, is_users
+from cafe_adapters.redaction import is_secret_name, redact
+
+_NO_EFFECT = {"timeout", "api_base", "base_url", "callbacks", "stage", "search_fn", "history"}
+
+
+def identify(value: Any) -> Any:
+    """Like `describe`, with a knowledge of DSPy's objects."""
+    if isinstance(value, str | os.PathLike) and str(value).endswith(".json"):
+        return identify(read_state(value)) if os.path.isfile(value) else str(Path(value))
+    if isinstance(value, dspy.BaseLM):
+        engines = [each for each in (value.engine, value.async_engine) if each is not None]
+        where = redact(str(address(value)))
+        options = {name: each for name, each in value.kwargs.items() if each is not None}
+        return [value.model, value.model_type, where, _options(options), describe(engines)]
+    if isinstance(value, dspy.SignatureMeta):
+        return _signature(value)
+    if isinstance(value, dspy.Example | Mapping):
+        return _options(dict(value.items()), everything=True)
+    if isinstance(value, list | tuple):
+        return [each if isinstance(each, str) else identify(each) for each in value]
+    if isinstance(value, dspy.Adapter):
+        return [describe(type(value)), _options(vars(value))]
+    if isinstance(value, dspy.Embedder):
+        return [describe(value.model), _options(value.default_kwargs, everything=True)]
+    if isinstance(value, LIBRARY_RETRIEVERS):
+        return _retriever(value)
+    if callable(value) and not isinstance(value, type):
+        root = value if isinstance(value, dspy.Module) else Function(value)
+        return identify_program(Program(root).copy())  # a copy has no history
+    return describe(value)
+
+
+def identify_program(program: Program) -> Any:
+    """Of a copy that has never been called."""
+    found = []
+    for name, node in program.graph.named:
+        if isinstance(node, (dspy.BaseLM, dspy.SignatureMeta, *LIBRARY_RETRIEVERS)):
+            found.append([name, identify(node)])
+        elif isinstance(node, dspy.Predict):
+            held = [node.signature, node.demos, node.lm, node.fields]
+            found.append([name, describe(type(node)), identify(held), _options(node.config)])
+        elif isinstance(node, dspy.Tool):
+            found.append([name, node.name, node.desc, describe([node.args, node.func])])
+        elif isinstance(node, dspy.Module) and not is_users(type(node)):
+            plain = {k: v for k, v in vars(node).items() if isinstance(v, str | int | float)}
+            found.append([name, type(node).__name__, plain])
+        elif isinstance(node, dspy.Example):
+            found.append([name, identify(node)])
+        elif callable(node) or (program.graph.keeps(node) and is_users(type(node))):
+            found.append([name, describe(node)])
+    return found
+
+
+def _options(options: Mapping[Any, Any], *, everything: bool = False) -> Any:
+    return {
+        str(name): redact(each)
+        if _is_url(each)
+        else each
+        if isinstance(each, str)
+        else identify(each)
+        for name, each in options.items()
+        if not is_secret_name(str(name)) and (everything or name not in _NO_EFFECT)
+    }
+
+
+def _is_url(value: Any) -> bool:
+    return isinstance(value, str) and value.startswith(("http://", "https://"))
+
+
+def _signature(signature: Any) -> Any:
+    fields = [
+        [name, _annotation(each.annotation), describe([each.json_schema_extra, each.default])]
+        for name, each in signature.fields.items()
+    ]
+    return [signature.instructions, fields]
+
+
+def _annotation(kind: Any) -> Any:
+    """A type's schema goes into the prompt, so it is the schema that counts."""
+    if kind is str:
+        return "str"
+    try:
+        return pydantic.TypeAdapter(kind).json_schema()
+    except pydantic.PydanticUserError:
+        return str(kind)
+
+
+def _retriever(retriever: Any) -> Any:
+    held = dict(vars(retriever))
+    if isinstance(retriever, dspy.Embeddings):
+        corpus = digest_text("\0".join(map(str, held.pop("corpus"))))
+        held = {"corpus": corpus, **{k: held[k] for k in ("k", "normalize", "embedder")}}
+    return [describe(type(retriever)), _options(held)]

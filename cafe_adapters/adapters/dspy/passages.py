@@ -1,0 +1,67 @@
+"""Reading passages out of what a retriever returns, and writing others in the same shape."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import dspy
+
+from cafe_adapters.values import Passage
+
+_LISTS = ("passages", "context", "docs", "documents", "results")
+_TEXTS = ("long_text", "text", "content", "page_content", "passage")
+_IDS = ("id", "pid", "doc_id")
+
+
+def read_passages(result: Any) -> list[Passage] | None:
+    """The passages in a result, or `None` if it holds something else."""
+    if (name := _list_field(result)) is not None:
+        passages = read_passages(result[name])
+        indices = result.get("indices")
+        if passages and isinstance(indices, list) and len(indices) == len(passages):
+            return [{**each, "id": str(at)} for each, at in zip(passages, indices, strict=True)]
+        return passages
+    if not isinstance(result, list | tuple):
+        return None
+    found = [_passage(each) for each in result]
+    return None if None in found else [each for each in found if each]
+
+
+def with_passages(result: Any, passages: list[Passage]) -> Any:
+    """A result that `read_passages` can read, with these passages in place of its own."""
+    if (name := _list_field(result)) is not None:
+        fields = {**dict(result.items()), name: with_passages(result[name], passages)}
+        # These run parallel to the passages. Gold ones have no place in the index.
+        for parallel, value in (("indices", -1), ("scores", 1.0)):
+            if parallel in fields:
+                fields[parallel] = [value] * len(passages)
+        return type(result)(**fields)
+    if not result or isinstance(result[0], str):
+        return [passage["text"] for passage in passages]
+    return [_like(result[0], passage) for passage in passages]
+
+
+def _list_field(result: Any) -> str | None:
+    if not isinstance(result, dspy.Example | Mapping):
+        return None
+    return next((name for name in _LISTS if name in result), None)
+
+
+def _passage(entry: Any) -> Passage | None:
+    if isinstance(entry, str):
+        return Passage(text=entry)
+    if not isinstance(entry, dspy.Example | Mapping):
+        return None
+    text = next((entry[name] for name in _TEXTS if isinstance(entry.get(name), str)), None)
+    if text is None:
+        return None
+    found = next((entry[name] for name in _IDS if entry.get(name) is not None), None)
+    return Passage(text=text) if found is None else Passage(text=text, id=str(found))
+
+
+def _like(sample: Any, passage: Passage) -> Any:
+    """An entry with the sample's keys. Its other texts, such as a title, are left blank."""
+    fields = {name: "" if isinstance(each, str) else each for name, each in sample.items()}
+    fields |= passage.get("metadata", {})
+    fields |= {name: passage["text"] for name in _TEXTS if name in sample}
+    fields |= {name: passage.get("id", passage["text"]) for name in _IDS if name in sample}
+    return type(sample)(**fields)

@@ -1,0 +1,197 @@
+"""One cell's run of a program, and the hooks that tie the program's parts to it."""
+
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any, NoReturn, Self
+
+import dspy
+
+from cafe_adapters.adapters.dspy.graph import Function
+from cafe_adapters.adapters.dspy.settings import overridden
+from cafe_adapters.errors import InputError
+from cafe_adapters.execution.cell import Cell, RetrievalFinished, Stage, StageKind
+from cafe_adapters.execution.faults import classify
+from cafe_adapters.execution.loop import is_async
+
+_MISCONFIGURED = (ImportError, dspy.LMConfigurationError, dspy.LMUnsupportedFeatureError)
+
+
+class Halt(BaseException):
+    """Ends a run. It is no `Exception`, since BestOfN, Refine and ReAct carry on after those."""
+
+
+class Uncopied:
+    """BestOfN and Refine deep-copy their module. This must stay one object when they do."""
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
+
+
+class Run(Uncopied):
+    """What the parts of one cell's copy share. It travels in DSPy's settings, as `cafe_run`,
+    because those are all that `dspy.Parallel` hands to its threads.
+
+    Attributes:
+        halted: The error that the cell ends with, whatever the program did about it.
+        last_error: The latest error of any kind that a model call or a predictor raised.
+    """
+
+    def __init__(self, cell: Cell, settings: dict[str, Any]) -> None:
+        self.cell = cell
+        self.halted: BaseException | None = None
+        self.last_error: Exception | None = None
+        self.history = _OtherCalls(self)
+        self._settings = {**settings, "cafe_run": self, "trace": [], "caller_modules": [self]}
+
+    def entered(self) -> AbstractContextManager[None]:
+        return dspy.context(**self._settings)
+
+    def rejoined(self) -> AbstractContextManager[None]:
+        """Bring back the run's settings in a thread that the program started itself."""
+        if dspy.settings.get("cafe_run") is self:
+            return nullcontext()
+        return dspy.context(**{**self._settings, **overridden()})
+
+    def halt(self, error: BaseException) -> NoReturn:
+        self.halted = self.halted or error
+        raise Halt(str(error))
+
+    def refuse(self, error: InputError) -> NoReturn:
+        self.cell.refusal = self.cell.refusal or error
+        self.halt(error)
+
+    @contextmanager
+    def stage(self, name: str, kind: StageKind, **details: Any) -> Iterator[Stage]:
+        """A stage whose passing faults end the cell, for the study to try it again."""
+        if self.halted is not None:
+            self.halt(self.halted)
+        parent = dspy.settings.get("cafe_stage")
+        try:
+            with self.cell.stage(name, kind, parent=parent, **details) as stage:
+                yield stage
+        except RetrievalFinished as finished:
+            self.halt(finished)
+        except Exception as error:
+            if kind == "model":
+                self.notice(name, error)
+            if classify(error).kind != "error":
+                self.halt(error)
+            raise
+
+    def notice(self, name: str, error: Exception) -> None:
+        """Stop the study for a model that cannot be called at all: it is no wrong answer."""
+        self.last_error = error
+        if isinstance(error, _MISCONFIGURED):
+            refusal = InputError(
+                f"DSPy cannot call the model of {name!r}. {classify(error).message} "
+                "Check the model's name and the spelling of its options."
+            )
+            self.refuse(refusal)
+
+
+class _OtherCalls:
+    """DSPy reports here each call to an LM that is not watched, such as one built in `forward`."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+
+    def __len__(self) -> int:
+        return 0
+
+    def append(self, entry: dict[str, Any]) -> None:
+        model, usage, response = entry["model"], entry["usage"], entry["response"]
+        first = response[0] if isinstance(response, tuple) else response
+        if not usage and first.usage.total_tokens is not None:
+            self._run.refuse(
+                InputError(
+                    f"A call to {model} was answered from DSPy's cache, and that LM is out of "
+                    "the study's reach. Create it with cache=False, or keep it in an attribute."
+                )
+            )
+        tokens = usage.get("prompt_tokens"), usage.get("completion_tokens")
+        with self._run.stage(model, "model", model=model) as stage:
+            stage.input_tokens, stage.output_tokens = tokens
+
+
+@dataclass(slots=True)
+class Call:
+    """A call to a part. A hook may change its arguments, how it is made, and its result."""
+
+    target: Any
+    run: Run
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    make: Callable[[Callable[[], Any]], Any] = lambda call: call()
+    result: Any = None
+
+
+class Hook(Uncopied):
+    """Something done around every call to a part."""
+
+    def around(self, call: Call) -> AbstractContextManager[None]:
+        raise NotImplementedError
+
+
+class Arrival(Hook):
+    """Notes that a replacement was called."""
+
+    def __init__(self, knob: str) -> None:
+        self._knob = knob
+
+    def around(self, call: Call) -> AbstractContextManager[None]:
+        call.run.cell.arrived.add(self._knob)
+        return nullcontext()
+
+
+class _Hooked:
+    _cafe_run: Run
+    _cafe_hooks: tuple[Hook, ...]
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(self, Function) and is_async(self.__wrapped__):
+            return self.acall(*args, **kwargs)
+        plain = super().__call__  # type: ignore[misc]
+        call = Call(self, self._cafe_run, args, kwargs)
+        with call.run.rejoined(), _around(self._cafe_hooks, call):
+            call.result = call.make(lambda: plain(*call.args, **call.kwargs))
+        return call.result
+
+    async def acall(self, /, *args: Any, **kwargs: Any) -> Any:
+        call = Call(self, self._cafe_run, args, kwargs)
+        with call.run.rejoined(), _around(self._cafe_hooks, call):
+            call.result = await super().acall(*call.args, **call.kwargs)  # type: ignore[misc]
+        return call.result
+
+
+@contextmanager
+def _around(hooks: tuple[Hook, ...], call: Call) -> Iterator[None]:
+    with hooks[0].around(call), _around(hooks[1:], call) if hooks[1:] else nullcontext():
+        yield
+
+
+@functools.lru_cache(maxsize=1024)
+def mixed(mixin: type, cls: type) -> type:
+    """A subclass that adds `mixin` and keeps the name, which prompts and traces may show."""
+    return cls if issubclass(cls, mixin) else type(cls)(cls.__name__, (mixin, cls), {})
+
+
+def add_hook(target: Any, hook: Hook) -> None:
+    """Run a hook around the calls to one object of a copy."""
+    object.__setattr__(target, "__class__", mixed(_Hooked, type(target)))
+    vars(target)["_cafe_hooks"] = (*vars(target).get("_cafe_hooks", ()), hook)
+
+
+def watch_attribute(module: Any, attribute: str, knob: str) -> None:
+    """Note a knob as arrived when the module's code reads the attribute that it set."""
+
+    def read(self: Any) -> Any:
+        self._cafe_run.cell.arrived.add(knob)
+        return vars(self)[attribute]
+
+    def write(self: Any, value: Any) -> None:
+        vars(self)[attribute] = value
+
+    cls = type(module)
+    module.__class__ = type(cls)(cls.__name__, (cls,), {attribute: property(read, write)})
