@@ -10,7 +10,7 @@ from cafe_adapters.execution.cell import current_cell
 from cafe_adapters.execution.chat import ChatReply, chat, chat_endpoint
 from cafe_adapters.execution.loop import in_thread
 from cafe_adapters.fingerprints import describe, digest
-from cafe_adapters.redaction import is_secret_name, redact, remember
+from cafe_adapters.redaction import redact
 
 _STAGE = "judge"
 _FORMAT_WORDS = ("response_format", "schema", "structured", "text.format", "grammar")
@@ -102,6 +102,8 @@ class _LangChain(_Library):
         from langchain_core.runnables import RunnableBinding
         from langchain_core.runnables.retry import RunnableRetry
 
+        from cafe_adapters.adapters.langchain import models
+
         self._config: Any = {}
         while isinstance(runnable, RunnableBinding | RunnableRetry):
             parameters = {**runnable.kwargs, **parameters}
@@ -111,19 +113,23 @@ class _LangChain(_Library):
             raise InputError(
                 f"A judge needs the chat model itself, not a {type(runnable).__name__}."
             )
-        names = (parameters.get("model"), *map(vars(runnable).get, ("model_name", "model")))
-        self.model = next((n for n in names if isinstance(n, str)), type(runnable).__name__)
+        self.model = str(models.current(runnable, "model", parameters) or type(runnable).__name__)
         self.parameters, self.extras = parameters, {}
-        self.temperature = getattr(runnable, "temperature", None)
+        self.temperature = models.current(runnable, "temperature", parameters)
         families = {base.__name__ for base in type(runnable).__mro__}
         self.structured = bool(families & {"BaseChatOpenAI", "ChatAnthropic"})
-        self.identity = digest(describe([runnable, parameters]))
-        _remember_secrets(vars(runnable))
-        self._model = _direct(runnable)
+        address = redact(models.endpoint(runnable) or "")
+        self.identity = digest(address, describe([runnable, parameters]))
+        models.remember_secrets({**vars(runnable), **parameters})
+        self._model = models.configured(runnable, {}, _STAGE)
+        self._connections = models.Connections() if models.is_remote(runnable) else None
 
     async def _call(self, prompt: str, parameters: dict[str, Any]) -> ChatReply:
+        model = self._model
+        if self._connections is not None:
+            model = self._connections.on_this_loop(_STAGE, model)
         try:
-            message = await self._model.ainvoke(prompt, self._config, **parameters)
+            message = await model.ainvoke(prompt, self._config, **parameters)
         except Exception as error:
             # With structured output, OpenAI's client raises where it would return a cut reply.
             if type(error).__name__ != "LengthFinishReasonError":
@@ -146,40 +152,23 @@ class _LangChain(_Library):
         )
 
 
-def _direct(model: Any) -> Any:
-    """A copy of a LangChain model that neither caches nor retries."""
-    changes: dict[str, Any] = {"cache": False}
-    if "max_retries" in type(model).model_fields:
-        changes["max_retries"] = 0
-    if client := getattr(model, "root_async_client", None):  # OpenAI's is built once, at the start
-        client = client.with_options(max_retries=0)
-        changes |= {"root_async_client": client, "async_client": client.chat.completions}
-    copied = model.model_copy(update=changes)
-    for name in list(vars(copied)):
-        if isinstance(getattr(type(model), name, None), functools.cached_property):
-            del vars(copied)[name]
-    return copied
-
-
 class _DSPy(_Library):
     def __init__(self, lm: Any, parameters: dict[str, Any]) -> None:
+        from cafe_adapters.adapters.dspy import models
+
         self.model, self.parameters, self.extras = lm.model, parameters, {}
         self.temperature = lm.kwargs.get("temperature")
-        self.identity = digest(
-            describe([lm.model, lm.model_type, lm.engine, lm.kwargs, parameters])
-        )
-        _remember_secrets(lm.kwargs)
-        self._lm = lm.copy(cache=False, num_retries=0)
+        settings = [lm.model, lm.model_type, lm.engine, lm.kwargs, parameters]
+        self.identity = digest(redact(models.address(lm) or ""), describe(settings))
+        self._lm = models.Models(models.Pools()).pick(lm)
 
     async def _call(self, prompt: str, parameters: dict[str, Any]) -> ChatReply:
-        import dspy
         from dspy.clients.requests import build_request
 
         lm = self._lm
         request = build_request(lm, prompt, parameters)  # only a Request is answered with its usage
         blocking = not isinstance(lm.engine, str) and lm.async_engine is None
-        with dspy.context(disable_history=True):
-            response = await (in_thread(lm, request) if blocking else lm.acall(request))
+        response = await (in_thread(lm, request) if blocking else lm.acall(request))
         usage = response.usage
         return ChatReply(
             response.text or "",
@@ -188,16 +177,6 @@ class _DSPy(_Library):
             usage.output_tokens,
             usage.cache_read_tokens or 0,
         )
-
-
-def _remember_secrets(settings: dict[str, Any]) -> None:
-    for name, value in settings.items():
-        if isinstance(value, dict):
-            _remember_secrets(value)
-        elif hasattr(value, "get_secret_value"):
-            remember(value.get_secret_value())
-        elif is_secret_name(str(name)):
-            remember(value)
 
 
 def as_backend(

@@ -63,6 +63,12 @@ class Metric(Rater):
         rater.declared, rater.guessed = True, False
         return rater
 
+    def renamed(self, name: str) -> Self:
+        """A copy with this name, on a criterion of the same name and the same scale."""
+        rater = copy.copy(self)
+        rater.name, rater.rubric = name, Rubric.from_dict(self.rubric.to_dict() | {"name": name})
+        return rater
+
     def fingerprint(self) -> Any:
         return [describe(self.function), self.recorded]
 

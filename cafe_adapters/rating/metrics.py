@@ -46,6 +46,8 @@ def metric(
     def declare(function: Any) -> Metric:
         rater = as_metric(function)
         called = name or rater.name
+        if not (rubric or scale or options):
+            return rater.renamed(called)
         return rater.on(rubric or Rubric(called, scale or "numeric", **options), name=called)
 
     return declare if function is None else declare(function)

@@ -38,7 +38,9 @@ def as_raters(judge: Any, rubric: Any) -> list[Rater]:
             raters += [each.on(criterion) for criterion in by_name.values()]
         elif isinstance(each, Metric) and not each.declared:
             adopted = by_name.get(each.name, spare)
-            raters.append(each.on(adopted) if adopted else _apart(each, raters))
+            # Two lambdas have the same name, but are two criteria.
+            own = _unused(each.name, {rater.rubric.name for rater in raters})
+            raters.append(each.on(adopted) if adopted else each.renamed(own))
         else:
             raters.append(each)
     _refuse_clashes([*rubrics, *(rater.rubric for rater in raters)], raters)
@@ -54,14 +56,6 @@ def _listed(value: Any) -> list[Any]:
 def _unused(name: str, taken: set[str]) -> str:
     numbered = (f"{name}_{number}" for number in itertools.count(2))
     return next(each for each in itertools.chain([name], numbered) if each not in taken)
-
-
-def _apart(metric: Metric, earlier: list[Rater]) -> Metric:
-    """Two lambdas have the same name, but are two criteria."""
-    name = _unused(metric.name, {rater.rubric.name for rater in earlier})
-    renamed = metric.on(Rubric.from_dict(metric.rubric.to_dict() | {"name": name}), name=name)
-    renamed.guessed = metric.guessed
-    return renamed
 
 
 def _refuse_clashes(rubrics: list[Rubric], raters: list[Rater]) -> None:

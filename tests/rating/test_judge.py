@@ -116,7 +116,7 @@ def test_a_custom_prompt_can_use_columns_and_test_for_a_reference(judge):
         judge(prompt=prompt).preview(item | {"values": "maps"}, "Paris") for item in (ITEM, BARE)
     )
     assert with_gold.startswith("On maps: <answer-") and "Lutetia" in with_gold
-    assert "Gold" not in without and '"score": 0, 1 or 2' in without
+    assert "Gold" not in without and '"score": <0, 1 or 2>' in without
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Judges and metrics inside a whole study."""
 
+import asyncio
 import itertools
 import re
 import threading
@@ -90,6 +91,13 @@ def test_a_timeout_is_recorded_as_one_with_one_layer_of_retries(judge, server, b
     assert result.verdicts["error"].str.startswith("Timeout").tolist() == [True, True]
     assert result.scores()["score"].isna().all()
     assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize("build", [None, langchain_model, dspy_model])
+def test_one_judge_serves_runs_on_several_event_loops(judge, server, build):
+    run = study(ca.LLMJudge(build(server)) if build else judge(), count=1)
+    results = [asyncio.run(run.arun(track=False, retries=0)) for _ in range(3)]
+    assert [means(result) for result in results] == [{"verbose": 2, "laconic": 0}] * 3
 
 
 def test_the_judge_is_blind_and_its_prompt_is_stored_as_sent(judge, server):

@@ -126,6 +126,12 @@ def test_a_score_off_an_assumed_scale_stops_and_off_a_declared_one_is_missing():
     assert missing.score is None and "0, 1 or 2" in missing.error
 
 
+def test_a_name_alone_declares_no_scale():
+    assert metric(exact_match, name="em").rubric == Rubric.binary("em")
+    with pytest.raises(InputError, match="seven returned 7"):
+        rate(metric(lambda output: 7, name="seven"))
+
+
 @pytest.mark.parametrize("nan", [float("nan"), np.float32("nan")])
 def test_nan_is_missing(nan):
     assert "NaN" in rate(lambda output: nan).error

@@ -43,6 +43,8 @@ READABLE = [
     ('{"reasoning": "Two\nlines.", "score": 1}', 1),
     (verdict(1, "It leaks\n<think> and an open {."), 1),
     (f"{verdict(1)}\nA score of 2 would need the year.", 1),
+    (f"{verdict(1)}\nWith the year, score: 2.", 1),
+    ("<reasoning>\nFine.\n</reasoning>\n\n<score>\n0\n</score>", 0),
 ]
 
 UNUSABLE = [
@@ -59,6 +61,7 @@ UNUSABLE = [
     (f"{verdict(1)} {verdict(9)}", "not on the"),
     (f'{verdict(1)} {{"reasoning": "On second thou', "unfinished"),
     ('{"reasoning": "Fine.", "score": 1', "no score"),
+    ('{"reasoning": "<a few short sentences>", "score": <0, 1 or 2>}', "no score"),
     ("Score: 2/10", "not on the"),
     ("Score: -1", "not on the"),
     ("Score: 1 or 2", "not on the"),
