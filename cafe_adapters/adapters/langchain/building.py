@@ -13,15 +13,15 @@ from cafe_adapters.adapters.langchain.knobs import WHOLE, Target, settings_of
 from cafe_adapters.adapters.langchain.library import Library, is_graph_node
 from cafe_adapters.adapters.langchain.model_calls import (
     ModelTap,
-    recording_chooser,
     recording_model,
 )
 from cafe_adapters.adapters.langchain.objects import changed, exchange, is_a
+from cafe_adapters.adapters.langchain.providers import rebound, recording_chooser
 from cafe_adapters.adapters.langchain.retrievers import RetrieverTap, recording_retriever
 from cafe_adapters.adapters.langchain.steps import Skipped, Step, recording_tool
 from cafe_adapters.adapters.langchain.taps import Tap, frozen
 from cafe_adapters.adapters.langchain.threads import blocks, give_threads, queues
-from cafe_adapters.adapters.langchain.tree import INNER, Node, unwrapped
+from cafe_adapters.adapters.langchain.tree import INNER, Node
 from cafe_adapters.errors import FactorError, suggest
 
 Marks = frozenset[str]
@@ -128,7 +128,7 @@ class Build:
             free = [f for f in twin.fields if not {f, models.setting_of(f)} & decided.keys()]
             vars(twin)["fields"] = {name: twin.fields[name] for name in free}
         elif isinstance(twin, RunnableBinding):
-            return _rebound(node, twin)
+            return rebound(node, twin)
         elif queues(node.value):
             give_threads(twin)
         self.converses |= node.kind == "graph" or is_a(twin, "RunnableWithMessageHistory")
@@ -137,7 +137,7 @@ class Build:
     def _model(self, node: Node, choice: Choice, marks: Marks) -> Any:
         self._has_model = True
         levels, library = choice.levels, self._library
-        _check_model_levels(node.name, levels)
+        models.check_levels(node.name, levels)
         tap = ModelTap(node.name, marks, levels, connections=library.connections)
         if is_a(node.value, "_ConfigurableModel"):
             return recording_chooser(node.value, tap, node.place.configurable)
@@ -232,42 +232,9 @@ def _not_applicable(knob: str, part: str) -> FactorError:
     )
 
 
-def _check_model_levels(name: str, levels: Mapping[str, Any]) -> None:
-    for setting, level in levels.items():
-        if setting == "model" and not (isinstance(level, str) and level):
-            raise FactorError(
-                f"'{name}.model' takes a model's name, not a {type(level).__name__}. "
-                f"Whole models are levels of {name!r}."
-            )
-        if setting in ("temperature", "top_p", "max_tokens") and (
-            isinstance(level, bool) or not isinstance(level, int | float | None)
-        ):
-            raise FactorError(f"'{name}.{setting}' takes a number, not {level!r}.")
-
-
 def _reconstructed(component: Any, levels: Mapping[str, Any]) -> Any:
     fields = {k: v for k, v in vars(component).items() if k in type(component).model_fields}
     try:
         return type(component)(**{**fields, **levels})
     except ValueError as error:
         raise FactorError(f"{type(component).__name__} refuses a level: {error}") from error
-
-
-def _rebound(node: Node, twin: RunnableBinding) -> Any:
-    """Tools are bound in one provider's format, so another provider's model must bind them anew."""
-    old, new = unwrapped(node.value), unwrapped(twin)
-    if not isinstance(old, BaseLanguageModel) or not isinstance(new, BaseLanguageModel):
-        return twin
-    if getattr(type(old), "bind_tools", None) is getattr(type(new), "bind_tools", None):
-        return twin
-    arguments = dict(twin.kwargs)
-    if arguments.keys() & {"ls_structured_output_format", "response_format"}:
-        raise FactorError(
-            f"The structured output of {node.core().name!r} is set up for {type(old).__name__}, "
-            f"and would fail on {type(new).__name__}. Name that step with "
-            "`.with_config(run_name=...)`, and give whole structured models as its levels."
-        )
-    if "tools" not in arguments:
-        return twin
-    bound = twin.bound.bind_tools(arguments.pop("tools"), **arguments)  # type: ignore[attr-defined]
-    return changed(twin, kwargs=bound.kwargs)

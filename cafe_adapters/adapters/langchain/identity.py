@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from cafe_adapters.adapters.langchain import models
 from cafe_adapters.adapters.langchain.knobs import WHOLE
-from cafe_adapters.adapters.langchain.objects import is_a
+from cafe_adapters.adapters.langchain.objects import ModuleView, exchange, is_a
 from cafe_adapters.adapters.langchain.taps import state
 from cafe_adapters.adapters.langchain.tree import Node
 from cafe_adapters.fingerprints import describe, digest, is_users
@@ -59,7 +59,9 @@ def _described_children(node: Node) -> dict[str, Node]:
     return {
         f"{slot.place} {describe(slot.name)}": child
         for slot, child in node.children.items()
-        if child.runs or (everything and not isinstance(child.value, type))
+        if child.runs
+        or isinstance(child.value, ModuleView)
+        or (everything and not isinstance(child.value, type))
     }
 
 
@@ -76,7 +78,9 @@ def _own(node: Node) -> dict[str, str]:
         own = {models.setting_of(k): v for k, v in state(value).items() if k not in _TRANSPORT}
         held |= {**own, "endpoint": models.endpoint(value), "class": type(value)}
     elif _is_users(value) or not node.held or isinstance(value, VectorStore):
-        held["value"] = value
+        # The runnables in it have nodes of their own.
+        parts = [s for s, child in node.children.items() if child.runs and s.place != "fixed"]
+        held["value"] = exchange(value, dict.fromkeys(parts, str), id) if parts else value
     else:
         held["name"] = getattr(value, "__qualname__", None) if callable(value) else None
         for slot, each in node.held.items():

@@ -21,13 +21,15 @@ from langchain_core.runnables.passthrough import RunnableAssign
 from cafe_adapters.adapters.langchain.objects import is_a
 from cafe_adapters.adapters.langchain.tree import unwrapped
 from cafe_adapters.errors import InputError, suggest
+from cafe_adapters.files.fields import USUAL_NAMES
 from cafe_adapters.values import Item
 
 InputOption = str | Mapping[str, str] | Callable[[Item], Any] | None
 
 _QUESTIONS = ("question", "query", "input", "text", "user_input", "q", "topic", "prompt")
-_ANSWERS = {"reference", "references", "answer", "answers", "expected", "expected_output"}
-_ANSWERS |= {"target", "label", "ground_truth", "gold", "gold_passages", "answerable", "output"}
+_ANSWERS = {"label", "output"}.union(
+    *(USUAL_NAMES[field] for field in ("reference", "gold_passages", "gold_ids", "answerable"))
+)
 
 
 @dataclass(frozen=True)
@@ -157,22 +159,20 @@ class Inputs:
 
     def _sources(self, item: Item) -> dict[str, str]:
         """The column that fills each key."""
-        if isinstance(self._option, Mapping):
-            for column in self._option.values():
+        needs, option = self._needs, self._option
+        keys = sorted(needs.required | needs.optional)
+        sources = {key: key for key in keys if key in item and key not in _ANSWERS}
+        if isinstance(option, Mapping):
+            for column in option.values():
                 if column not in item:
                     raise InputError(
                         f"`input` names the column {column!r}, which item {item.get('id')!r} "
                         f"lacks. {suggest(column, item)}"
                     )
-            return dict(self._option)
-        needs = self._needs
-        keys = sorted(needs.required | needs.optional)
-        if not keys:
-            return {}
-        sources = {key: key for key in keys if key in item and key not in _ANSWERS}
-        if self._option:
-            sources[self._option] = "text"
-        elif not any(item[column] == item["text"] for column in sources.values()):
+            sources = dict(option)
+        elif isinstance(option, str):
+            sources[option] = "text"
+        elif keys and not any(item[column] == item["text"] for column in sources.values()):
             sources[self._question_key([key for key in keys if key not in sources])] = "text"
         if missing := sorted(needs.required - needs.conversations - sources.keys()):
             withheld = " The reference is never passed on unasked." if _ANSWERS & {*missing} else ""

@@ -76,7 +76,8 @@ def find_controls(root: Node) -> Controls:
     nodes = list(root.below(fixed=True))
     stuck = _stuck(nodes)
     for node in nodes:
-        _note_makers(node, controls)
+        if not (node.place.owner and node.place.owner.kind == "alternatives"):
+            _note_makers(node, controls)
         if node in stuck:
             if node.kind in ("llm", "retriever", "prompt", "alternatives"):
                 controls.unreachable[node.name] = stuck[node]

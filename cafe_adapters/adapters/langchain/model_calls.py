@@ -8,7 +8,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessageChunk, BaseMessage
 
 from cafe_adapters.adapters.langchain import models
-from cafe_adapters.adapters.langchain.objects import changed, inherits
+from cafe_adapters.adapters.langchain.objects import inherits
 from cafe_adapters.adapters.langchain.observer import note_request
 from cafe_adapters.adapters.langchain.records import note_reply, shown
 from cafe_adapters.adapters.langchain.taps import Tap, frozen, tapped
@@ -144,49 +144,3 @@ def recording_model(model: Any, tap: ModelTap) -> Any:
     tap.model = tapped(model, _Chat if isinstance(model, BaseChatModel) else _Completion, tap)
     tap.key = models.settings_key(tap.model)
     return tap.model
-
-
-def recording_chooser(chooser: Any, tap: ModelTap, configurable: Mapping[str, Any]) -> Any:
-    """A recording copy of a configurable `init_chat_model`, which makes its model call by call."""
-    made: dict[Hashable, Any] = {}
-    # The name may start with a provider, which never reaches the request.
-    sampling = {setting: level for setting, level in tap.levels.items() if setting != "model"}
-
-    def choose(source: Any, config: Any) -> Any:
-        given = {
-            name: value
-            for name, value in source._model_params(config).items()
-            if not name.startswith(("__", "checkpoint_"))
-            and name not in ("thread_id", "session_id")
-        }
-        parameters = {**source._default_config, **given, **tap.levels}
-        if (key := frozen(parameters)) not in made:
-            model = type(source)(default_config=parameters, configurable_fields=[])._model()
-            models.remember_secrets(vars(model))
-            levels = {**sampling}
-            if "model" in tap.levels:
-                levels["model"] = models.current(model, "model", {})
-            own = ModelTap(tap.name, tap.knobs, levels, connections=tap.connections)
-            made[key] = recording_model(models.configured(model, levels, tap.name), own)
-        model = made[key]
-        for method, args, kwargs in source._queued_declarative_operations:
-            model = getattr(model, method)(*args, **kwargs)
-        return model
-
-    def adopt(source: Any) -> Any:
-        def deriving(method: str) -> Any:
-            return lambda *args, **kwargs: adopt(getattr(source, method)(*args, **kwargs))
-
-        derived = ("bind_tools", "with_structured_output", "with_config")
-        methods = {method: deriving(method) for method in derived}
-        return changed(source, _model=lambda config=None: choose(source, config), **methods)
-
-    try:
-        choose(chooser, {"configurable": dict(configurable)})
-    except FactorError:
-        raise
-    except (TypeError, ValueError, ImportError) as error:
-        raise FactorError(
-            f"init_chat_model cannot make {tap.name!r}: {error}. Set '{tap.name}.model'."
-        ) from error
-    return adopt(chooser)

@@ -61,6 +61,19 @@ def without(arguments: Mapping[str, Any], levels: Mapping[str, Any]) -> dict[str
     }
 
 
+def check_levels(name: str, levels: Mapping[str, Any]) -> None:
+    for setting, level in levels.items():
+        if setting == "model" and not (isinstance(level, str) and level):
+            raise FactorError(
+                f"'{name}.model' takes a model's name, not a {type(level).__name__}. "
+                f"Whole models are levels of {name!r}."
+            )
+        if setting in ("temperature", "top_p", "max_tokens") and (
+            isinstance(level, bool) or not isinstance(level, int | float | None)
+        ):
+            raise FactorError(f"'{name}.{setting}' takes a number, not {level!r}.")
+
+
 def is_remote(model: Any) -> bool:
     return "max_retries" in type(model).model_fields
 

@@ -16,7 +16,9 @@ def name_parts(root: Node, *, prefix: str = "") -> None:
     """
     nodes = [node for node in root.below(fixed=True) if node.kind]
     alike = Counter((node.place.owner, node.kind) for node in nodes)
-    taken = {spec.id for node in nodes if node.kind == "fields" for spec in _specs(node)}
+    taken = {
+        spec.id for node in nodes if node.kind == "fields" for spec in node.value.fields.values()
+    }
     waiting = []
     for node in nodes:
         if prefix and node is root.core() and node.kind in _PARTS:
@@ -39,10 +41,6 @@ def name_parts(root: Node, *, prefix: str = "") -> None:
         numbered = (f"{wanted}_{number}" if number > 1 else wanted for number in count(1))
         node.name = next(name for name in numbered if name not in taken)
         taken.add(node.name)
-
-
-def _specs(node: Node) -> list:
-    return list(node.value.fields.values())
 
 
 def _owners(node: Node) -> int:

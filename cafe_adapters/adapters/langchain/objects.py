@@ -9,7 +9,7 @@ import copy
 import dis
 import functools
 from collections.abc import Callable, Iterator, Mapping
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from langchain_core.runnables import Runnable
@@ -41,6 +41,9 @@ class ModuleView:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.__module, name)
+
+
+_HOLDERS = (Runnable, ModuleView, SimpleNamespace)
 
 
 class _Globals(dict[str, Any]):
@@ -91,9 +94,7 @@ def contents(value: Any) -> dict[Slot, Any]:
     if isinstance(value, type):
         return {Slot("fixed", name): member for name, member in _members(value).items()}
     held = getattr(value, "__dict__", {})
-    if isinstance(value, Runnable | ModuleView) or is_a(value, *_FRAMEWORK_HOLDERS):
-        return _object_contents(value)
-    if is_users(type(value)):
+    if isinstance(value, _HOLDERS) or is_a(value, *_FRAMEWORK_HOLDERS) or is_users(type(value)):
         return _object_contents(value)
     return {Slot("fixed", "__wrapped__"): held["__wrapped__"]} if "__wrapped__" in held else {}
 
@@ -143,7 +144,10 @@ def _function_contents(function: FunctionType) -> dict[Slot, Any]:
                 found[Slot("cell", name)] = cell.cell_contents
     for name in ("__defaults__", "__kwdefaults__"):
         found[Slot("attribute", name)] = getattr(function, name)
-    if not is_users(function) and (function.__module__ or "").startswith("lang"):
+    # Not `__module__`, which a decorator takes from the function that it wraps.
+    home = function.__globals__.get("__name__", "")
+    users = _is_users_module(home)
+    if not users and home.startswith("lang"):
         return found
     steps = list(instructions(function.__code__))
     attributes = {step.argval for step in steps if step.opname in ("LOAD_ATTR", "LOAD_METHOD")}
@@ -152,15 +156,16 @@ def _function_contents(function: FunctionType) -> dict[Slot, Any]:
     for step in steps:
         if step.opname == "LOAD_GLOBAL" and step.argval in function.__globals__:
             held = function.__globals__[step.argval]
-            if isinstance(held, ModuleType) and _is_users_module(held):
+            if isinstance(held, ModuleType) and _is_users_module(held.__name__):
                 held = ModuleView(held, attributes)
-            if isinstance(held, Runnable) or is_users(function):
+            if isinstance(held, Runnable) or users:
                 found[Slot("fixed" if assigns else "global", step.argval)] = held
     return found
 
 
-def _is_users_module(module: ModuleType) -> bool:
-    return is_users(type("Member", (), {"__module__": module.__name__}))
+@functools.cache
+def _is_users_module(name: str) -> bool:
+    return is_users(type("Member", (), {"__module__": name}))
 
 
 def shallow(value: T) -> T:
@@ -168,7 +173,7 @@ def shallow(value: T) -> T:
     if isinstance(value, BaseModel):
         twin: Any = copy.copy(value)
     else:
-        twin = object.__new__(type(value))
+        twin = SimpleNamespace() if type(value) is SimpleNamespace else object.__new__(type(value))
         vars(twin).update(vars(value))
     for name in _derived(type(value)):
         vars(twin).pop(name, None)
@@ -185,7 +190,7 @@ def changed(value: T, **attributes: Any) -> T:
 def exchange(
     value: Any,
     makers: Mapping[Slot, Callable[[], Any]],
-    announce: Callable[[Any], None],
+    announce: Callable[[Any], object],
 ) -> Any:
     """A copy of `value` in which each slot holds what its maker returns.
 

@@ -85,7 +85,7 @@ def replaced(prompt: Any, level: Any, name: str, *, system: bool) -> Any:
         if isinstance(level, str):
             return level
     elif isinstance(level, BasePromptTemplate):
-        return _with_partials(level, prompt)
+        return _fitted(level, prompt, name)
     elif isinstance(level, str | list):
         return _from_text(prompt, level, name)
     raise FactorError(f"A level of {name!r} must be a prompt or its text, not {level!r}.")
@@ -104,7 +104,13 @@ def _from_text(prompt: Any, level: Any, name: str) -> Any:
             new = PromptTemplate.from_template(level, template_format=style)
     except ValueError as error:
         raise FactorError(f"A level of {name!r} is not a valid template: {error}") from error
-    new = _with_partials(new, prompt)
+    return _fitted(new, prompt, name)
+
+
+def _fitted(new: Any, prompt: Any, name: str) -> Any:
+    """`new`, once it is known that what fills the old prompt can fill it."""
+    if wanted := {k: v for k, v in prompt.partial_variables.items() if k in new.input_variables}:
+        new = new.partial(**wanted)
     if unknown := sorted(set(new.input_variables) - {*prompt.input_variables}):
         raise FactorError(
             f"A level of {name!r} uses {unknown}, but the prompt is given "
@@ -117,11 +123,6 @@ def _from_text(prompt: Any, level: Any, name: str) -> Any:
             f"see the question.{hint if 'system' in settings(prompt) else ''}"
         )
     return new
-
-
-def _with_partials(new: Any, old: Any) -> Any:
-    wanted = {k: v for k, v in old.partial_variables.items() if k in new.input_variables}
-    return new.partial(**wanted) if wanted else new
 
 
 def configured(prompt: Any, levels: Mapping[str, Any], name: str) -> Any:

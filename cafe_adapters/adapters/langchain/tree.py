@@ -139,7 +139,7 @@ class _Explorer:
 
     def _object(self, value: Any, place: Place) -> Node | None:
         if place.depth > MAX_DEPTH:
-            if isinstance(value, Runnable):
+            if isinstance(value, Runnable) or isinstance(place.holder, Runnable):
                 raise InputError(f"The chain is nested over {MAX_DEPTH} objects deep. Flatten it.")
             return None
         # One object is one part wherever it is used, unless its uses have run names.
@@ -158,7 +158,7 @@ class _Explorer:
                 continue
             else:
                 child = self.visit(held, _place_of(node, slot))
-            if child and (child.kind or child.held or isinstance(child.value, Runnable)):
+            if child and (child.kind or child.held or is_a(held, "Runnable", "AgentMiddleware")):
                 node.children[slot] = child
         return node
 
