@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 # Each name loads its module on first use, so importing the package costs nothing.
 _HOMES = {
     "Analysis": "analysis",
-    "analyze": "analysis",
+    "analyze": "score_tables",
     "CafeError": "errors",
     "Factor": "design.factors",
     "Knob": "adapters.system",

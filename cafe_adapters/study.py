@@ -1,6 +1,8 @@
 """`Study`: it joins a system, a design, a dataset and raters."""
 
+import shlex
 from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
@@ -24,6 +26,10 @@ from cafe_adapters.store.rows import Mode
 
 if TYPE_CHECKING:
     from cafe_adapters.execution.preflight import Preflight
+    from cafe_adapters.tracking import Links
+
+IMPORTING: ContextVar[str | None] = ContextVar("cafe_importing", default=None)
+"""The user's file, while the command line imports it to find a study."""
 
 
 @dataclass(eq=False, repr=False)
@@ -137,7 +143,12 @@ class Study:
         return await in_thread(_finish, outcome, track)
 
     def screen_retrieval(
-        self, judge: Any = None, *, track: bool | str = True, **limits: Unpack[Limits]
+        self,
+        judge: Any = None,
+        *,
+        resume: bool | None = None,
+        track: bool | str = True,
+        **limits: Unpack[Limits],
     ) -> Result:
         """Run only the retrievers, and score their passages against the gold ones.
 
@@ -151,7 +162,7 @@ class Study:
         _check_track(track)
         judge = judge or [metrics.recall(), metrics.mrr(), metrics.ndcg()]
         study = replace(self, name=f"{self.name}-retrieval", judge=judge, rubric=None, primary=None)
-        return _finish(block_on(study._runner(None, limits, ["retrieval"]).run()), track)
+        return _finish(block_on(study._runner(resume, limits, ["retrieval"]).run()), track)
 
     def _runner(
         self,
@@ -160,6 +171,11 @@ class Study:
         modes: Sequence[Mode] = ("answer",),
         executor: Executor | None = None,
     ) -> Runner:
+        if file := IMPORTING.get():
+            raise InputError(
+                f"{file} runs its study as soon as it is imported, so it would run twice. "
+                'Put that call under `if __name__ == "__main__":`.'
+            )
         return Runner(
             options=Options.of(limits),
             plan=self._plan(),
@@ -218,9 +234,16 @@ def _finish(outcome: Outcome, track: bool | str) -> Result:
     if outcome.error is not None:
         raise outcome.error
     result = Result(outcome.record)
-    if track:
-        try:
-            say(str(result.log(None if track is True else track)))
-        except TrackingError as error:
-            say(f"{error}\nThe study is saved. To log it later: cafe-adapters log {result.path}")
+    if links := log_or_explain(result, track):
+        say(str(links))
     return result
+
+
+def log_or_explain(result: Result, track: bool | str) -> "Links | None":
+    """Log to MLflow if asked. A server that is down must not cost the result."""
+    try:
+        return result.log(None if track is True else track) if track else None
+    except TrackingError as error:
+        command = shlex.join(["cafe-adapters", "log", str(result.path)])
+        say(f"{error}\nThe study is saved. To log it later: {command}")
+        return None

@@ -1,0 +1,3 @@
+from cafe_adapters.cli import main
+
+main()

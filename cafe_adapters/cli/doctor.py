@@ -1,0 +1,90 @@
+"""`doctor`: whether the extras, R, the judge and the tracking server are ready."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, NamedTuple
+
+import typer
+
+from cafe_adapters.cli.output import AsJson, Exit, show, users_code
+from cafe_adapters.cli.running import TrackingUri
+from cafe_adapters.errors import CafeError, CallError, MissingExtraError, require
+
+if TYPE_CHECKING:
+    from cafe_adapters.rating.rater import Rater
+    from cafe_adapters.values import Item
+
+_EXTRAS = {"langchain": "langchain_core", "dspy": "dspy", "ray": "ray"}
+
+
+class _Check(NamedTuple):
+    name: str
+    status: str  # ok, absent (it is optional) or failed
+    detail: str
+
+
+def doctor(
+    file: Annotated[
+        str | None, typer.Argument(help="A study's file. Each of its judges is called once.")
+    ] = None,
+    tracking_uri: TrackingUri = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check the extras, R, the tracking server and a study's judges."""
+    from cafe_adapters.tracking import check_server
+
+    probes: dict[str, Callable[[], str]] = {name: partial(_extra, name) for name in _EXTRAS}
+    probes["R"] = _r
+    with users_code():
+        if file is not None:
+            from cafe_adapters.cli.loading import load_study
+            from cafe_adapters.rating.panel import as_raters
+
+            study, options = load_study(file)
+            if isinstance(options.get("track"), str):
+                tracking_uri = tracking_uri or options["track"]
+            for rater in as_raters(study.judge, study.rubric):
+                if rater.kind == "llm":
+                    probes[f"judge {rater.name}"] = partial(_judge, rater, study.dataset[0])
+        probes["MLflow"] = partial(check_server, tracking_uri)
+        checks = [_check(name, probe) for name, probe in probes.items()]
+    lines = [f"{check.status:<7} {check.name}: {check.detail}" for check in checks]
+    show(as_json, lambda: [check._asdict() for check in checks], lambda: "\n".join(lines))
+    if any(check.status == "failed" for check in checks):
+        raise typer.Exit(Exit.UNFINISHED)
+
+
+def _check(name: str, probe: Callable[[], str]) -> _Check:
+    try:
+        return _Check(name, "ok", probe())
+    except CafeError as error:
+        absent = isinstance(error, MissingExtraError)
+        return _Check(name, "absent" if absent else "failed", str(error))
+
+
+def _extra(name: str) -> str:
+    from importlib.metadata import version
+
+    require(_EXTRAS[name], extra=name, feature="It")
+    return version(_EXTRAS[name])
+
+
+def _r() -> str:
+    from cafe_adapters.analysis.r_engine import check_r
+
+    check_r("ordinal")
+    check_r("binary")
+    return "rpy2 reaches ordinal and lme4"
+
+
+def _judge(rater: "Rater", item: "Item") -> str:
+    from cafe_adapters.execution.attempts import attempt
+    from cafe_adapters.execution.cell import Cell
+    from cafe_adapters.execution.loop import as_async, block_on
+    from cafe_adapters.rating.rater import Case
+
+    case = Case(item, "I do not know.", passages=[{"text": item["text"]}])
+    tried = block_on(attempt(as_async(rater.rate), case, Cell(), timeout=60, prices={}))
+    if problem := tried.fatal or (tried.fault.message if tried.fault else tried.value.error):
+        raise CallError(str(problem))
+    return f"scored a trial answer in {tried.latency_s:.1f} s"

@@ -1,0 +1,64 @@
+"""`inspect`: what can be varied in a system."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from cafe_adapters.cli.output import AsJson, show, users_code
+
+if TYPE_CHECKING:
+    from cafe_adapters.adapters.system import Knob
+
+
+def inspect(
+    target: Annotated[
+        str, typer.Argument(help="MODULE:OBJECT or FILE.py:OBJECT, or a study's file.")
+    ],
+    as_json: AsJson = False,
+) -> None:
+    """Show a system's knobs as a tree, with current values and suggested levels."""
+    from cafe_adapters.cli.loading import load_system
+    from cafe_adapters.design.derive import derive_factors
+
+    with users_code():
+        system = load_system(target)
+    factors, notes = derive_factors(system.knobs)
+    knobs = {name: _described(knob) for name, knob in system.knobs.items()}
+    data = {
+        "knobs": knobs,
+        "unreachable": dict(system.unreachable),
+        "derived": {factor.name: factor.labels for factor in factors},
+    }
+    lines = [target, *_tree(knobs, "", "")]
+    if system.accepted({}) is None:
+        lines.append("It reads its own `config`, so it takes any factor that you declare.")
+    lines += [f"Cannot vary {part}: {reason}" for part, reason in system.unreachable.items()]
+    show(as_json, lambda: data, lambda: "\n".join([*lines, *(["", notes[0]] if knobs else [])]))
+
+
+def _described(knob: "Knob") -> dict[str, Any]:
+    from cafe_adapters.design.labels import label_levels
+
+    return {
+        "kind": knob.kind,
+        "current": label_levels([knob.current])[0],
+        "levels": label_levels(knob.levels),
+        "note": knob.note,
+    }
+
+
+def _tree(knobs: dict[str, dict[str, Any]], prefix: str, indent: str) -> list[str]:
+    """Each knob under its full name, which is what `factors` takes, nested by its dots."""
+    below = (name.removeprefix(prefix) for name in knobs if name.startswith(prefix))
+    names = list(dict.fromkeys(prefix + rest.partition(".")[0] for rest in below))
+    lines = []
+    for name in names:
+        branch, trunk = ("└── ", "    ") if name == names[-1] else ("├── ", "│   ")
+        lines.append(f"{indent}{branch}{name}{_summary(knobs[name]) if name in knobs else ''}")
+        lines += _tree(knobs, f"{name}.", indent + trunk)
+    return lines
+
+
+def _summary(knob: dict[str, Any]) -> str:
+    levels = f"; try {', '.join(map(str, knob['levels']))}" if knob["levels"] else ""
+    return f" = {knob['current']}  ({knob['kind']}{levels})"

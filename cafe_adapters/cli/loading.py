@@ -1,0 +1,47 @@
+"""Finding the study or system that a command line names."""
+
+from pathlib import Path
+from typing import Any
+
+from cafe_adapters.adapters.callables import as_system
+from cafe_adapters.adapters.system import System
+from cafe_adapters.cli.importing import built, find_object, import_file
+from cafe_adapters.errors import InputError
+from cafe_adapters.execution.plan import find_subject
+from cafe_adapters.study import Study
+
+_DATA_SUFFIXES = (".yaml", ".yml", ".toml")
+
+
+def load_study(target: str) -> tuple[Study, dict[str, Any]]:
+    """The study, and the options for `run` that its file gives."""
+    if target.lower().endswith(_DATA_SUFFIXES):
+        from cafe_adapters.cli.study_file import read_study
+
+        return read_study(Path(target))
+    study = _python_object(target)
+    if not isinstance(study, Study):
+        raise InputError(f"{target} is a {type(study).__name__}, not a Study.")
+    return study, {}
+
+
+def load_system(target: str) -> System:
+    if target.lower().endswith(_DATA_SUFFIXES):
+        from cafe_adapters.cli.study_file import read_system
+
+        return find_subject(read_system(Path(target)), None).system
+    found = _python_object(target)
+    if isinstance(found, Study):
+        return find_subject(found.system, found.factors).system
+    return as_system(found)
+
+
+def _python_object(target: str) -> Any:
+    if not target.lower().endswith(".py"):
+        return built(find_object(target, Path.cwd()), target)
+    names = vars(import_file(Path(target)))
+    studies = {name: value for name, value in names.items() if isinstance(value, Study)}
+    if "study" in studies or len(studies) == 1:
+        return studies.get("study") or studies.popitem()[1]
+    found = f"several studies ({', '.join(studies)})" if studies else "no Study at its top level"
+    raise InputError(f"{target} has {found}. Name what you mean: {target}:NAME.")

@@ -1,0 +1,42 @@
+"""The options and outputs that every command which prints a report has."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from cafe_adapters.cli.output import show
+
+Html = Annotated[Path | None, typer.Option(help="Also write the HTML report to this file.")]
+Export = Annotated[Path | None, typer.Option(help="Also write tables and plots to this folder.")]
+Format = Annotated[
+    Literal["markdown", "csv", "latex"], typer.Option("--format", help="Of the exported tables.")
+]
+Interactions = Annotated[int | None, typer.Option(help="The highest order of term (2).")]
+Engine = Annotated[Literal["native", "r"] | None, typer.Option(help="What fits the model.")]
+MaxCost = Annotated[float | None, typer.Option(help="Ship nothing dearer than this per answer.")]
+MaxLatency = Annotated[float | None, typer.Option(help="Ship nothing slower than this.")]
+
+
+def print_report(
+    source: Any,
+    *,
+    as_json: bool,
+    html: Path | None = None,
+    export: Path | None = None,
+    format: Any = "markdown",
+    extra: dict[str, Any] | None = None,
+    **options: Any,
+) -> None:
+    """`options` choose the criterion and shape the analysis; `extra` joins the JSON."""
+    from cafe_adapters import reporting
+
+    show(
+        as_json,
+        lambda: {**reporting.report_data(source, **options), **(extra or {})},
+        lambda: reporting.text_report(source, **options),
+    )
+    if html is not None:
+        html.write_text(reporting.html_report(source, **options), encoding="utf-8")
+    if export is not None:
+        reporting.export(source, export, format=format, figures="png", **options)

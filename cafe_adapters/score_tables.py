@@ -1,0 +1,64 @@
+"""`ca.analyze`: the analysis of a long table of scores from any tool, in memory or in a file."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from cafe_adapters import analysis
+from cafe_adapters.analysis.passes import PASS_COLUMNS
+from cafe_adapters.files.tables import Table, read_table
+
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})([.,](0|\d*[1-9]))?")
+
+
+def analyze(
+    table: Any, *, score: str, item: str, factors: Sequence[str], scale: str, **options: Any
+) -> analysis.Analysis:
+    """Find which factors drive the scores in a long table, and which configuration is best.
+
+    Args:
+        table: A row per answer: a DataFrame, a list of dicts, or the path of a CSV, TSV, JSON,
+            JSON Lines, Parquet or xlsx file.
+        score: The column of scores. Higher is better, and a blank is missing.
+        item: The column that says which question a row is about.
+        factors: The columns of levels.
+        scale: `"ordinal"`, `"binary"` or `"numeric"`. It chooses the model.
+        **options: `interactions`, `engine`, `cost`, `latency` and the others of
+            `cafe_adapters.analysis.analyze`.
+    """
+    if not isinstance(table, pd.DataFrame):
+        factors = [factors] if isinstance(factors, str) else factors
+        read = read_table(table, expect=[score, item, *factors])
+        answer = options.get("answer") or ()
+        texts = [item, *([answer] if isinstance(answer, str) else answer)]
+        amounts = [score, *filter(None, (options.get("cost"), options.get("latency")))]
+        table = _typed(read, texts=texts, amounts=amounts, factors=factors)
+    return analysis.analyze(table, score=score, item=item, factors=factors, scale=scale, **options)
+
+
+def _typed(
+    table: Table, *, texts: Sequence[str], amounts: Sequence[str], factors: Sequence[str]
+) -> pd.DataFrame:
+    """The table with the named columns spelled as the caller spells them, whatever the format."""
+    special = (*PASS_COLUMNS, "replicate", "criterion")
+    texts = [*texts, *(name for name in special if table.matching([name]))]
+    columns = {name: pd.Series(table.texts(name), dtype=object) for name in texts}
+    columns |= {name: pd.Series(table.numbers(name), dtype=float) for name in amounts}
+    columns |= {name: pd.Series(_levels(table.texts(name)), dtype=object) for name in factors}
+    for name in table.cells.keys() - set(map(table.find, columns)):
+        columns[name] = pd.Series(table.values(name), dtype=object)
+    return pd.DataFrame(columns)
+
+
+def _levels(cells: list[str]) -> list[Any]:
+    """Numbers where every level is plainly one, so that 2 comes before 10. `007` stays text."""
+    found = set(cells) - {""}
+    levels: dict[str, Any] = {cell: cell for cell in found}
+    if all(map(_PLAIN_NUMBER.fullmatch, found)) and not any(
+        re.search(r",\d{3}$", c) for c in found
+    ):
+        numbers = {cell: float(cell.replace(",", ".")) for cell in found}
+        levels = {cell: int(n) if n.is_integer() else n for cell, n in numbers.items()}
+    return [levels.get(cell) for cell in cells]
