@@ -3,6 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable, Collection, Iterator
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from cafe_adapters.adapters.system import Config, Knob, System, Variant
@@ -11,7 +12,8 @@ from cafe_adapters.adapters.watched import WatchedConfig
 from cafe_adapters.design.factors import Factor
 from cafe_adapters.errors import FactorError, InputError, suggest
 from cafe_adapters.execution.cell import RetrievalFinished, current_cell
-from cafe_adapters.execution.chat import chat
+from cafe_adapters.execution.chat import chat, chat_endpoint
+from cafe_adapters.execution.connections import origin, prepare_connections
 from cafe_adapters.execution.loop import as_async
 from cafe_adapters.fingerprints import describe
 from cafe_adapters.redaction import MASK, is_secret_name, remember
@@ -21,6 +23,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _RETRIEVERS = ("retrieve", "retriever", "retrieval")
 _KINDS = {"model": "model", "temperature": "temperature", "k": "k", "top_k": "k"}
+_DESCRIBING: ContextVar[tuple["Pipeline", ...]] = ContextVar("cafe_describing", default=())
 
 
 class Pipeline(System):
@@ -42,7 +45,6 @@ class Pipeline(System):
         self.knobs: dict[str, Knob] = {}
         self._steps: dict[str, Step] = {}
         self._composed: Callable[..., Any] | None = None
-        self._describing = False
 
     def technique(
         self,
@@ -105,6 +107,7 @@ class Pipeline(System):
             raise InputError("The pipeline has no function that joins its stages: @pipe.compose.")
         composed, picks = as_async(self._composed), self._pick(config)
         levels = {stage: self.knobs[stage].current for stage in picks} | dict(config)
+        prepare_connections()
 
         async def answer(item: Item) -> Any:
             cell, watched = current_cell(), WatchedConfig(levels)
@@ -129,18 +132,20 @@ class Pipeline(System):
         return answer
 
     def fingerprint(self, config: Config) -> Any:
-        if self._describing:  # a technique refers to its own pipeline
+        if self in _DESCRIBING.get():  # a technique refers to its own pipeline
             return None
-        self._describing = True
+        token = _DESCRIBING.set((*_DESCRIBING.get(), self))
         try:
             used = {
                 stage: describe([each.function, each.cost_usd, pick.step.gold])
                 for stage, pick in self._pick(config).items()
                 if (each := pick.technique)
             }
-            return [describe(self._composed), used]
+            code = [describe(self._composed), used]
         finally:
-            self._describing = False
+            _DESCRIBING.reset(token)
+        calls_model = complete.__name__ in _strings(code)
+        return [code, origin(chat_endpoint(None, None)[0]) if calls_model else None]
 
     def accepted(self, config: Config) -> Collection[str]:
         """Parameters with or without a default, and names that the composed function spells."""

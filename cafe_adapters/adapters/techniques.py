@@ -67,7 +67,7 @@ class Context:
 
         Args:
             if_skipped: The result when the stage's level is `None`. By default a skipped stage
-                hands back the input that came from an earlier stage, or else its only input.
+                hands back the previous stage's result if it was given that, or else its only input.
             inputs: The technique's arguments. A parameter factor overrides them.
         """
         cell = self._cell
@@ -81,18 +81,14 @@ class Context:
                 )
             )
         cell.arrived.update([stage, *(f"{stage}.{name}" for name in pick.parameters)])
-        sources = [
-            (result, source)
-            for result, source in self._results
-            if any(result is each for each in inputs.values())
-        ]
         step, technique = pick.step, pick.technique
-        if technique is None and sources and if_skipped is _NOT_GIVEN:
-            result, source = sources[-1]
-            if source.kind == "retriever" or not step.retriever:
-                return result
+        found = [
+            pair for pair in self._results if pair[1].kind == "retriever" and _in(pair, inputs)
+        ]
         if technique is None and not step.retriever:
-            return self._only_input(stage, inputs) if if_skipped is _NOT_GIVEN else if_skipped
+            return self._passed_on(stage, inputs) if if_skipped is _NOT_GIVEN else if_skipped
+        if technique is None and found and if_skipped is _NOT_GIVEN:
+            return found[-1][0]
 
         arguments = inputs | pick.parameters
         kind: StageKind = "retriever" if step.retriever else "step"
@@ -108,14 +104,14 @@ class Context:
                     record.cost_usd = technique.cost_usd
                 record.passages = as_passages(result) if step.retriever else None
             record.output = _snapshot(result)
-        if record.passages is not None:
-            for _, source in sources:  # a reranker's passages replace those it was given
-                source.passages = None
+        _replace_reranked([source for _, source in found], record)
         if result is not None:
             self._results.append((result, record))
         return result
 
-    def _only_input(self, stage: str, inputs: dict[str, Any]) -> Any:
+    def _passed_on(self, stage: str, inputs: dict[str, Any]) -> Any:
+        if self._results and _in(self._results[-1], inputs):
+            return self._results[-1][0]
         if len(inputs) > 1:
             self._cell.refuse(
                 FactorError(
@@ -143,6 +139,19 @@ class Context:
         if record.shared:
             _replay(original, record)
         return result
+
+
+def _in(earlier: tuple[Any, Stage], inputs: dict[str, Any]) -> bool:
+    return any(earlier[0] is each for each in inputs.values())
+
+
+def _replace_reranked(sources: list[Stage], record: Stage) -> None:
+    """A retriever that picks from the passages it was given replaces them. A further hop adds."""
+    if sources and record.passages is not None:
+        given = {text for source in sources for text in _texts(source.passages or [])}
+        if given.issuperset(_texts(record.passages)):
+            for source in sources:
+                source.passages = None
 
 
 def _texts(passages: list[Passage]) -> list[str]:

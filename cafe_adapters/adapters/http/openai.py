@@ -8,11 +8,16 @@ from typing import Any
 from cafe_adapters.adapters.http import templates
 from cafe_adapters.adapters.http.replies import Reader, Reply
 from cafe_adapters.adapters.http.requests import RequestTemplate, variable
-from cafe_adapters.adapters.http.system import HttpSystem, config_names, require_question
+from cafe_adapters.adapters.http.system import (
+    HttpSystem,
+    config_names,
+    item_values,
+    require_question,
+)
 from cafe_adapters.adapters.http.templates import Slot
 from cafe_adapters.adapters.system import Config, Knob, System, Variant
 from cafe_adapters.errors import FactorError, InputError
-from cafe_adapters.execution.cell import current_cell
+from cafe_adapters.execution.cell import Cell, current_cell
 from cafe_adapters.execution.chat import chat_endpoint
 from cafe_adapters.values import Item
 
@@ -92,7 +97,15 @@ class _Chat(HttpSystem):
     headers: dict[str, Any]
     base_url: str | None
     api_key: str | None
-    models: set[str]  # those that configurations ask for
+    # Of the study at hand: the models that it asks for, and an item of each set of columns.
+    models: set[str]
+    samples: Sequence[Item] = ()
+
+    def check(self, items: Sequence[Item]) -> None:
+        """A level of a prompt may use other columns, so keep what `variant` needs to tell."""
+        super().check(items)
+        self.models = set()
+        self.samples = list({frozenset(item): item for item in items}.values())
 
     def template(self, settings: Config) -> RequestTemplate:
         url, login = chat_endpoint(_resolve(self.base_url), _resolve(self.api_key))
@@ -118,6 +131,8 @@ class _Chat(HttpSystem):
             raise FactorError("No model is named. Give from_openai one, or make 'model' a factor.")
         template = self.template(settings)
         require_question(template.slots)
+        for item in self.samples:
+            item_values(template, item, Cell())
         self.models.add(settings["model"])
         answer = super().variant(config)
         used = {*self.fields, "system", "prompt", *config_names(template)}

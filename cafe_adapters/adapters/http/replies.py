@@ -86,8 +86,7 @@ class Reader:
             return
         data = parse_json(content)
         reply.output = data if self.output is None else self.output(data)
-        # A path through a list gives an empty list, not null, when its last step is missing.
-        if reply.output is None or reply.output == []:
+        if reply.output is None:
             raise CallError(f"The reply has nothing at {self.output or '@'}: {excerpt(data)}")
         if self.output is None and isinstance(data, dict) and data.get("error"):
             raise CallError(f"The reply is an error: {excerpt(data)}")
@@ -104,6 +103,8 @@ class Reader:
                         reply.first_token_s = time.perf_counter() - began
                 elif piece is not None and piece is not False:
                     raise CallError(f"{self.output} must find text in an event: {excerpt(last)}")
+                elif last.get("json", True) is None and last["data"].startswith("{"):
+                    raise CallError(f"An event is not valid JSON: {excerpt(last['data'])}")
                 self._collect(last, reply)
         if not pieces:
             raise CallError(f"No event has text at {self.output}. The last one: {excerpt(last)}")
@@ -137,7 +138,7 @@ class _Finder:
     """A path, compiled."""
 
     def __init__(self, option: str, path: Path) -> None:
-        self._path = path
+        self._option, self._path = option, path
         try:
             self._find = path if callable(path) else jmespath.compile(path).search
         except (JMESPathError, TypeError) as error:
@@ -146,8 +147,8 @@ class _Finder:
     def __call__(self, data: Any) -> Any:
         try:
             return self._find(data)
-        except JMESPathError as error:  # a ValueError about the reply, though it reads like ours
+        except JMESPathError as error:
             raise CallError(f"{self} does not fit the reply: {excerpt(str(error))}") from None
 
     def __str__(self) -> str:
-        return repr(self._path) if isinstance(self._path, str) else "the function's path"
+        return repr(self._path) if isinstance(self._path, str) else f"{self._option}()"

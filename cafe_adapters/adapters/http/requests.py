@@ -6,9 +6,9 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Self
-from urllib.parse import parse_qsl, quote, urlencode
+from urllib.parse import parse_qs, quote, urlencode
 
 import httpx
 
@@ -17,6 +17,8 @@ from cafe_adapters.adapters.http.templates import Slot, Text, Values
 from cafe_adapters.errors import InputError
 from cafe_adapters.redaction import MASK, is_secret_name, redact, remember
 from cafe_adapters.values import as_text, plain
+
+MAX_URL = 60_000
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
@@ -48,9 +50,10 @@ class RequestTemplate:
         if "#" in url:
             raise InputError("What follows '#' in a URL is never sent. Write %23 for the sign.")
         url, _, written = url.partition("?")
-        pairs: dict[str, Any] = {}
-        for name, value in parse_qsl(written, keep_blank_values=True):
-            pairs.setdefault(name, []).append(value)
+        pairs = {
+            name: each if len(each) > 1 else each[0]
+            for name, each in parse_qs(written, keep_blank_values=True).items()
+        }
         for option, given in (("query", query), ("headers", headers)):
             if not isinstance(given, Mapping | None):
                 raise InputError(f"`{option}` must be a mapping, not a {type(given).__name__}.")
@@ -131,34 +134,35 @@ class RequestTemplate:
         return url
 
     def build(self, base: httpx.URL, values: Values) -> httpx.Request:
-        path, _, query = base.raw_path.decode().partition("?")
-        if self.path.parts:
-            path = path.rstrip("/") + self.path.fill(values, _segment)
+        path, query, lines, body = self.fill(values)
+        base_path, _, base_query = base.raw_path.decode().partition("?")
+        target = base_path.rstrip("/") + path if path else base_path
+        if query := "&".join(filter(None, [base_query, query])):
+            target += f"?{query}"
+        headers = httpx.Headers(lines)
+        # A proxy's stored reply would make replicates copies of one another.
+        headers.setdefault("Cache-Control", "no-cache")
+        content = None
+        if self.body is not None:
+            headers.setdefault("Content-Type", "application/json")
+            content = json.dumps(body, default=plain)
+        return httpx.Request(self.method, _at(base, target), headers=headers, content=content)
+
+    def fill(self, values: Values) -> tuple[str, str, list[tuple[bytes, bytes]], Any]:
+        """The path, query, headers and body, or an `InputError` if they could not be sent."""
+        path = self.path.fill(values, _segment)
         pairs = [
             (name, as_text(plain(each)))
             for name, value in templates.fill(self.query, values).items()
             for each in (value if isinstance(value, list | tuple) else [value])
             if each is not None
         ]
-        query = "&".join(filter(None, [query, urlencode(pairs, quote_via=quote)]))
-        try:
-            url = base.copy_with(raw_path=(f"{path}?{query}" if query else path).encode())
-        except httpx.InvalidURL as error:
-            raise InputError(f"The request's URL cannot be sent: {error}.") from None
-        headers = httpx.Headers(
-            [
-                _header(name, value)
-                for name, value in templates.fill(self.headers, values).items()
-                if value is not None
-            ]
-        )
-        # A proxy's stored reply would make replicates copies of one another.
-        headers.setdefault("Cache-Control", "no-cache")
-        content = None
-        if self.body is not None:
-            headers.setdefault("Content-Type", "application/json")
-            content = json.dumps(templates.fill(self.body, values), default=plain)
-        return httpx.Request(self.method, url, headers=headers, content=content)
+        query = urlencode(pairs, quote_via=quote)
+        if len(path) + len(query) > MAX_URL:
+            raise InputError(f"The URL is over {MAX_URL:,} characters. Use a JSON body.")
+        headers = templates.fill(self.headers, values)
+        lines = [_header(name, value) for name, value in headers.items() if value is not None]
+        return path, query, lines, templates.fill(self.body, values)
 
     def fingerprint(self, settings: Mapping[str, Any]) -> Any:
         """The templates and their settings, without the value of any secret."""
@@ -174,6 +178,11 @@ class RequestTemplate:
         }
         url = _public(self.address.fill(values)) + self.path.fill(values)
         return [self.method, url, templates.fill(templates.masked(nodes), values), knobs]
+
+
+@lru_cache(maxsize=64)  # parsing a URL costs more than all the rest of a request's building
+def _at(base: httpx.URL, target: str) -> httpx.URL:
+    return base.copy_with(raw_path=target.encode())
 
 
 def variable(name: str) -> str:

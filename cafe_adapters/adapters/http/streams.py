@@ -54,8 +54,7 @@ async def read_events(
                 break
             if event.get("error") or "error" in (event.get("event"), event.get("type")):
                 raise CallError(f"The stream reported an error: {excerpt(event)}")
-            marker = event.get("data") == "[DONE]" or event.get("event") in ("done", "end")
-            if marker or (done(event) if callable(done) else event.get("done") is True):
+            if _is_last(event, done):
                 finished = True
                 if "json" in event:  # the marker's own text is no part of the answer
                     continue
@@ -67,16 +66,25 @@ async def read_events(
         )
 
 
+def _is_last(event: Event, done: Callable[[Any], Any] | bool | None) -> bool:
+    if event.get("data") == "[DONE]":
+        return True
+    if callable(done):
+        return bool(done(event))
+    usual = event.get("event") in ("done", "end") or event.get("done") is True
+    return usual and done is not False
+
+
 async def _server_sent(response: httpx.Response) -> AsyncGenerator[Event, None]:
     tail = b"\n"
 
     async def pieces() -> AsyncGenerator[bytes, None]:
         nonlocal tail
         async for piece in body_pieces(response):
-            tail = piece
+            tail = (tail + piece)[-len("[DONE]") :]
             yield piece
         # Servers often leave out the last blank line, but half a line means the stream was cut.
-        if not tail.endswith((b"\n", b"\r", b"]")):
+        if not tail.endswith((b"\n", b"\r", b"[DONE]")):
             raise ConnectionResetError("The stream was cut in the middle of an event.")
         yield b"\n\n"
 

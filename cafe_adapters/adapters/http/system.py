@@ -56,7 +56,7 @@ class HttpSystem(System):
         fixed = self.fixed_values(template, settings)
         base = template.base(fixed)
         # A request for a made-up item, so that a level which cannot be sent is refused now.
-        template.build(base, dict.fromkeys(template.slots, "x") | fixed)
+        template.fill(dict.fromkeys(template.slots, "x") | fixed)
         prepare_connections()
 
         async def answer(item: Item) -> Any:
@@ -72,11 +72,12 @@ class HttpSystem(System):
 
     def check(self, items: Sequence[Item]) -> None:
         template = self.template(self.defaults)
-        others, base = dict.fromkeys(template.slots, "x"), httpx.URL("http://localhost")
+        others = dict.fromkeys(template.slots, "x")
+        cell = Cell()
         for item in items:
-            values = others | item_values(template, item, Cell())
+            values = others | item_values(template, item, cell)
             try:
-                template.build(base, values)
+                template.fill(values)
             except InputError as error:
                 raise DataError(f"Item {item.get('id')!r} cannot be sent. {error}") from None
 
@@ -91,7 +92,8 @@ class HttpSystem(System):
                         "`defaults`."
                     )
                 values[slot] = templates.json_data(settings[slot.name], f"A level of {slot.name!r}")
-                if secret:
+                # Levels that are on show, as those of a `sort_key` are, cannot be secrets.
+                if secret and not (slot.name in self.knobs and self.knobs[slot.name].levels):
                     remember(values[slot])
         return values
 
@@ -160,7 +162,7 @@ def require_question(slots: Collection[Slot]) -> None:
 def _declared(name: str, knob: Knob, defaults: Config, levels: Mapping[str, Any]) -> Knob:
     """A knob with the default and the levels that the user gave it."""
     current = defaults.get(name, knob.current)
-    if is_secret_name(name):
+    if is_secret_name(name) and not knob.levels and name not in levels:
         remember(current)
         return Knob(knob.kind, MASK)
     shown = redact(current) if isinstance(current, str) else templates.masked(current)
