@@ -15,7 +15,7 @@ from cafe_adapters.adapters.dspy.state import read_state
 from cafe_adapters.fingerprints import describe, digest_text, is_users
 from cafe_adapters.redaction import is_secret_name, redact
 
-_NO_EFFECT = {"timeout", "api_base", "base_url", "callbacks", "stage", "search_fn", "history"}
+_NO_EFFECT = {"timeout", "callbacks", "stage", "search_fn", "history"}
 
 
 def identify(value: Any) -> Any:
@@ -25,18 +25,17 @@ def identify(value: Any) -> Any:
     if isinstance(value, dspy.BaseLM):
         engines = [each for each in (value.engine, value.async_engine) if each is not None]
         where = redact(str(address(value)))
-        options = {name: each for name, each in value.kwargs.items() if each is not None}
-        return [value.model, value.model_type, where, _options(options), describe(engines)]
+        return [value.model, value.model_type, where, _options(value.kwargs), describe(engines)]
     if isinstance(value, dspy.SignatureMeta):
         return _signature(value)
     if isinstance(value, dspy.Example | Mapping):
-        return _options(dict(value.items()), everything=True)
+        return {str(name): _inner(each) for name, each in value.items()}
     if isinstance(value, list | tuple):
-        return [each if isinstance(each, str) else identify(each) for each in value]
+        return [_inner(each) for each in value]
     if isinstance(value, dspy.Adapter):
         return [describe(type(value)), _options(vars(value))]
     if isinstance(value, dspy.Embedder):
-        return [describe(value.model), _options(value.default_kwargs, everything=True)]
+        return [describe(value.model), _options(value.default_kwargs)]
     if isinstance(value, LIBRARY_RETRIEVERS):
         return _retriever(value)
     if callable(value) and not isinstance(value, type):
@@ -63,23 +62,38 @@ def identify_program(program: Program) -> Any:
             found.append([name, identify(node)])
         elif callable(node) or (program.graph.keeps(node) and is_users(type(node))):
             found.append([name, describe(node)])
-    return found
+    return _without_history(found)
 
 
-def _options(options: Mapping[Any, Any], *, everything: bool = False) -> Any:
+def _without_history(data: Any) -> Any:
+    """A module that code reads from a global is described as it is, with its past calls."""
+    if isinstance(data, list):
+        return [_without_history(each) for each in data]
+    if not isinstance(data, dict):
+        return data
+    pairs = data.get("items")
+    if isinstance(pairs, list) and (["_compiled", False] in pairs or ["_compiled", True] in pairs):
+        data = {"items": [pair for pair in pairs if pair[0] not in ("history", "callbacks")]}
+    return {name: _without_history(each) for name, each in data.items()}
+
+
+def _inner(value: Any) -> Any:
+    return value if isinstance(value, str) else identify(value)
+
+
+def _options(options: Mapping[Any, Any]) -> Any:
+    """Settings, without secrets and without those that cannot change an answer."""
+
+    def setting(value: Any) -> Any:
+        if isinstance(value, str):
+            return redact(value) if "://" in value else value
+        return _options(value) if isinstance(value, Mapping) else identify(value)
+
     return {
-        str(name): redact(each)
-        if _is_url(each)
-        else each
-        if isinstance(each, str)
-        else identify(each)
+        str(name): setting(each)
         for name, each in options.items()
-        if not is_secret_name(str(name)) and (everything or name not in _NO_EFFECT)
+        if each is not None and not is_secret_name(str(name)) and name not in _NO_EFFECT
     }
-
-
-def _is_url(value: Any) -> bool:
-    return isinstance(value, str) and value.startswith(("http://", "https://"))
 
 
 def _signature(signature: Any) -> Any:

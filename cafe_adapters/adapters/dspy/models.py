@@ -172,7 +172,7 @@ class _Watched(Uncopied):
         prompt, plain = options.pop("request", prompt), super().__call__  # type: ignore[misc]
 
         def call() -> _Reply:
-            with _counting() as tracker:
+            with dspy.track_usage() as tracker:
                 return _reply(plain(prompt, **{**options, "cache": False}), tracker)
 
         if (run := dspy.settings.get("cafe_run")) is None:
@@ -185,7 +185,7 @@ class _Watched(Uncopied):
         prompt, plain = options.pop("request", prompt), super().acall  # type: ignore[misc]
 
         async def call() -> _Reply:
-            with _counting() as tracker:
+            with dspy.track_usage() as tracker:
                 return _reply(await plain(prompt, **{**options, "cache": False}), tracker)
 
         if (run := dspy.settings.get("cafe_run")) is None:
@@ -217,17 +217,6 @@ class _Watched(Uncopied):
             yield stage, key
 
 
-@contextmanager
-def _counting() -> Iterator[Any]:
-    """Count one call's tokens, and pass them on to the program's own tracker."""
-    outer = dspy.settings.usage_tracker
-    with dspy.track_usage() as tracker:
-        yield tracker
-    for model, entries in tracker.usage_data.items() if outer else ():
-        for usage in entries:
-            outer.add_usage(model, usage)
-
-
 def _reply(result: Any, tracker: Any) -> _Reply:
     usage: dict[str, Any] = next(iter(tracker.get_total_tokens().values()), {})
     cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
@@ -238,12 +227,15 @@ def _record(run: Run, stage: Stage, prompt: Any, reply: _Reply) -> Any:
     result = reply.result
     stage.input_tokens, stage.output_tokens = reply.input_tokens, reply.output_tokens
     stage.cached_tokens = reply.cached_tokens or 0
+    step = dspy.settings.get("cafe_step")
+    if step is None and "model" in dspy.settings.cafe_other_steps.levels:
+        run.cell.arrived.add("model")  # a direct call, to a model that the knob has replaced
     if not isinstance(result, dspy.lm15.Response):
         stage.output = [each["text"] if isinstance(each, dict) else each for each in result]
         return result
     calls = [{"name": call.name, "args": call.input} for call in result.tool_calls]
     stage.output = {"text": _text(result.message), "tool_calls": calls} if calls else result.text
-    if step := dspy.settings.get("cafe_step"):
+    if step is not None:
         step.confirm(run, prompt, result)
     return result
 

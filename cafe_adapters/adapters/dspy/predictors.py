@@ -26,7 +26,7 @@ class Step(Hook):
     Attributes:
         levels: The `model` and sampling settings to apply, each with the knob that sets it.
         expected: The `instructions`, `demos` and `module` that the predictor was given, likewise.
-        covered: Program-wide knobs that this predictor's own take the place of.
+        lost_reasoning: It is a ChainOfThought that now runs as a Predict.
     """
 
     name: str
@@ -34,7 +34,6 @@ class Step(Hook):
     adapter: Any = None
     levels: dict[str, tuple[str, Any]] = field(default_factory=dict)
     expected: dict[str, tuple[str, Any]] = field(default_factory=dict)
-    covered: list[str] = field(default_factory=list)
     lost_reasoning: bool = False
 
     @contextmanager
@@ -103,7 +102,8 @@ class Step(Hook):
                     )
         run.cell.arrived.update(knob for knob, _ in self.levels.values())
         run.cell.arrived.update(knob for knob, _ in self.expected.values())
-        run.cell.arrived.update(self.covered)
+        if self.adapter is not None:
+            run.cell.arrived.add("adapter")
 
 
 def always_reasons(lm: Any, options: dict[str, Any]) -> bool:

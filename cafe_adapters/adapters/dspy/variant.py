@@ -101,7 +101,7 @@ class Runner:
         }
         step = Step(name, self._models)
         if "adapter" in shared:
-            step.adapter, step.covered = shared.pop("adapter")[1], ["adapter"]
+            step.adapter = shared.pop("adapter")[1]
         step.levels = shared | {k: v for k, v in (own or {}).items() if k in PROGRAM_WIDE}
         if part is not None:
             step.expected = self._edited.expected.get(part.name, {})
@@ -126,13 +126,15 @@ class Runner:
 
     def _answer(self, item: Item) -> Any:
         run, program = self._start()
-        with _ending(run), run.entered():
+        result = None
+        with _catching(run), run.entered():
             result = program(**self._inputs(item))
         return self._finish(run, result)
 
     async def _answer_async(self, item: Item) -> Any:
         run, program = self._start()
-        with _ending(run), run.entered():
+        result = None
+        with _catching(run), run.entered():
             result = await program.acall(**self._inputs(item))
         return self._finish(run, result)
 
@@ -144,6 +146,8 @@ class Runner:
         return run, copies[id(self._graph.root)]
 
     def _finish(self, run: Run, result: Any) -> Any:
+        if run.halted is not None:
+            raise run.halted
         if result is None and run.last_error is not None:  # BestOfN, when every attempt fails
             raise CallError(f"Every attempt failed. The last: {run.last_error}") from run.last_error
         if result is None:
@@ -153,17 +157,16 @@ class Runner:
 
 
 @contextmanager
-def _ending(run: Run) -> Iterator[None]:
-    """Raise what halted the run, however the program went on from there."""
+def _catching(run: Run) -> Iterator[None]:
+    """Once a run is halted, whatever else the program raises is only a consequence."""
     try:
         yield
     except (Halt, Exception, BaseExceptionGroup) as error:
-        if run.halted is None and (refusal := _refusal(error)) is not None:
+        if run.halted is not None:
+            return
+        if (refusal := _refusal(error)) is not None:
             run.cell.refuse(refusal)
-        if run.halted is None:
-            raise
-    if run.halted is not None:
-        raise run.halted
+        raise
 
 
 def _refusal(error: BaseException) -> InputError | None:
