@@ -24,6 +24,7 @@ _HOMES = {
     "load_result": "result",
     "Rubric": "rating.rubrics",
     "Study": "study",
+    "Verdict": "rating.rater",
     "answer_sheet": "human",
     "human_ratings": "human",
     "compare": "comparison",

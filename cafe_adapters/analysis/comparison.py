@@ -79,7 +79,7 @@ def compare_items(
     Args:
         comparable: False if the sides were rated in different ways, which allows no verdict.
     """
-    both = pd.concat([baseline, candidate], axis=1, keys=["old", "new"], join="inner")
+    both = pd.DataFrame({"old": baseline, "new": candidate.reindex(baseline.index)})
     paired, notes = both.dropna(), list(notes)
     found = paired_difference(paired["new"] - paired["old"], bounds=bounds)
     scored = both.notna().any(axis=1).sum()

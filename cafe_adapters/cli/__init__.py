@@ -44,7 +44,7 @@ def _options(
         bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """Learn which part of an LLM pipeline drives quality, whether that is real, and what to ship."""
+    """Learn which part of an LLM pipeline drives quality, whether it is real, and what to ship."""
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -16,7 +16,10 @@ def inspect(
     ],
     as_json: AsJson = False,
 ) -> None:
-    """Show a system's knobs as a tree, with current values and suggested levels."""
+    """Show what can be varied in a system.
+
+    The knobs come as a tree, with their current values and suggested levels.
+    """
     from cafe_adapters.cli.loading import load_system
     from cafe_adapters.design.derive import derive_factors
 

@@ -53,7 +53,7 @@ def preflight(
     resume: Resume = None,
     as_json: AsJson = False,
 ) -> None:
-    """Count a study's work, try a little of it, and estimate time and cost."""
+    """Try a few cells, and estimate a study's time and cost."""
     from cafe_adapters.cli.loading import load_study
 
     with users_code():

@@ -87,7 +87,7 @@ def sheet(
     criterion: Criterion = None,
     as_json: AsJson = False,
 ) -> None:
-    """Write a blind sample of answers for people to rate, or read their ratings back."""
+    """Write a blind sheet for people to rate, or read it back."""
     from cafe_adapters import human
 
     if write is not None and not read:

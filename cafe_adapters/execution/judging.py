@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from cafe_adapters.errors import InputError, StudyStopped
 from cafe_adapters.execution.attempts import Attempt, attempt
 from cafe_adapters.execution.cell import Cell
-from cafe_adapters.execution.faults import classify
+from cafe_adapters.execution.faults import Fault, classify
 from cafe_adapters.execution.loop import as_async
 from cafe_adapters.execution.prices import load_price_table
 from cafe_adapters.execution.session import Session
@@ -39,7 +39,10 @@ class Judging:
         self._session = session
         self._raters = raters
         self._calls = {key: as_async(rater.rate) for key, rater in raters.items()}
-        self._watches = {key: Watch(f"The rater {each.name!r}") for key, each in raters.items()}
+        self._watches = {
+            key: Watch(f"The rater {each.name!r}", has_worked=session.store.has_rated(key))
+            for key, each in raters.items()
+        }
         self._queue: asyncio.Queue[_Request | None] = asyncio.Queue(_MOST_QUEUED)
         self._workers = 0 if all(r.instant for r in raters.values()) else options.judges_at_once
         self._limiters = {
@@ -112,7 +115,8 @@ class Judging:
         )
         session.tally.rated += 1
         session.tally.unrated += verdict.error is not None
-        if reason := self._watches[request.key[0]].end(number, request.key[1], tried.fault):
+        fault = tried.fault or (Fault("error", verdict.error) if verdict.error else None)
+        if reason := self._watches[request.key[0]].end(number, request.key[1], fault):
             session.stop(StudyStopped(reason))
 
 

@@ -125,6 +125,11 @@ class Store:
             )
         )
 
+    def has_rated(self, rater_key: str) -> bool:
+        """Whether this rater has settled even one verdict in the run."""
+        query = "SELECT 1 FROM ratings WHERE run = ? AND rater_key = ? AND error IS NULL LIMIT 1"
+        return bool(self._execute(query, self.run, rater_key))
+
     def record(self) -> Record:
         """The run as it stands."""
         self.flush()

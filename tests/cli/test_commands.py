@@ -1,0 +1,105 @@
+import csv
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import cafe_adapters as ca
+from tests.studies import study
+
+PAPER = ["--score", "verdict", "--item", "input_id", "--scale", "ordinal"]
+
+
+def test_help_and_import_load_nothing_heavy():
+    script = """
+import sys, cafe_adapters as ca
+from cafe_adapters.cli import main
+try:
+    main(["--help"])
+except SystemExit:
+    pass
+ca.Study(system=lambda config, item: "a", dataset=["q"], judge=ca.metrics.regex("a")).run(track=False)
+print(sorted({"pandas", "numpy", "mlflow", "dspy", "langchain_core"} & sys.modules.keys()))
+"""
+    out = subprocess.check_output([sys.executable, "-c", script], text=True)
+    commands = "demo inspect preflight run report analyze compare sheet log doctor"
+    assert all(f"\n  {command} " in out for command in commands.split())
+    assert out.endswith("[]\n")
+
+
+def test_analyze_reproduces_the_papers_fit(cli, data):
+    file, factors = data / "hotpotqa/verdicts.csv", "retrieve,generate.model,finalize"
+    found = cli("analyze", file, *PAPER, "--factors", factors, "--json").json
+    assert found["log_likelihood"] == pytest.approx(-557.18, abs=0.005)
+    assert found["item_sd"] == pytest.approx(2.328, abs=0.0005)
+
+
+@pytest.fixture
+def scores():
+    rows = [
+        {"item": f"{n:03}", "k": k, "heat": heat, "score": (n % 3 + (k == 10)) / 4}
+        for n in range(12)
+        for k in (2, 10)
+        for heat in (0, 0.7)
+    ]
+    return pd.DataFrame(rows)
+
+
+def test_a_score_table_reads_alike_in_every_format(scores):
+    options = {"score": "score", "item": "item", "factors": ["k", "heat"], "scale": "numeric"}
+    scores.to_excel("scores.xlsx", index=False)
+    scores.to_json("scores.jsonl", orient="records", lines=True)
+    table = scores.rename(columns=str.title).to_csv(index=False, sep=";", decimal=",")
+    Path("scores.csv").write_text(f"Scores of March\n\n{table}", encoding="utf-8-sig")
+    expected = ca.analyze(scores, **options)
+    for file in ("scores.xlsx", "scores.jsonl", "scores.csv"):
+        found = ca.analyze(file, **options)
+        assert found.factors == {"k": [2, 10], "heat": [0, 0.7]}
+        pd.testing.assert_frame_equal(found.terms, expected.terms)
+
+
+def test_analyze_names_a_wrong_column(cli, scores):
+    scores.to_csv("scores.csv", index=False)
+    ran = cli("analyze", "scores.csv", "--factors", "k,haet", "--scale", "numeric")
+    assert ran.code == 2
+    assert "Did you mean 'heat'?" in ran.err
+
+
+def test_report_prints_and_exports_a_stored_study(cli):
+    result = study().run(track=False)
+    ran = cli("report", "--html", "report.html", "--export", "tables", "--format", "csv")
+    assert ran.out == result.report() + "\n"
+    assert "<html" in Path("report.html").read_text()
+    assert list(Path("tables").glob("*.csv"))
+    assert "Did you mean 'test'?" in cli("report", "tets").err
+
+
+def test_a_sheet_goes_out_and_comes_back(cli):
+    study(items=8, judge=None, rubric=ca.rubrics.CORRECTNESS).run(track=False)
+    assert cli("sheet", "--write", "sheet.csv").code == 0
+    with open("sheet.csv", encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.DictReader(file))
+    pd.DataFrame(rows).assign(score=2).to_csv("ana.csv", index=False)
+    assert cli("sheet", "--read", "ana.csv", "--rater", "Ana").code == 0
+    assert set(ca.load_result().verdicts["rater"]) == {"Ana"}
+    assert cli("sheet").code == 2
+
+
+def test_inspect_shows_a_tree_of_knobs(cli):
+    ran = cli("inspect", "cafe_adapters.demo:demo_study")
+    assert "── retriever.k = " in ran.out
+    found = cli("inspect", "cafe_adapters.demo:demo_study", "--json").json
+    assert found["knobs"]["retriever.k"]["kind"] == "k"
+    assert found["derived"]["retriever.k"] == found["knobs"]["retriever.k"]["levels"]
+
+
+def test_doctor_fails_only_for_what_is_broken(cli, server):
+    assert cli("doctor").code == 0
+    assert not list(Path().iterdir())
+    server.shutdown()
+    server.server_close()
+    ran = cli("doctor", "--tracking-uri", server.url, "--json")
+    assert ran.code == 3
+    assert [check["name"] for check in ran.json if check["status"] == "failed"] == ["MLflow"]
