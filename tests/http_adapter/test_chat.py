@@ -52,6 +52,7 @@ def test_prompts_are_templates_and_questions_are_not(server):
     ("model", "factors", "error"),
     [
         (None, {}, FactorError),
+        ("{{ env.MODEL }}", {}, CafeError),
         ("m", {"prompt": ["{{ item.text }}", "{{ item.topic }}"]}, DataError),
         ("m", {"prompt": ["{{ item.text }}", "Answer briefly."]}, CafeError),
     ],

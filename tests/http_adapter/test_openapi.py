@@ -127,6 +127,7 @@ def test_an_operation_and_its_inputs_can_be_named(service):
     [
         ({"retrieval.k": 11}, "at most 10"),
         ({"retrieval.k": "4"}, "integer"),
+        ({"temperature": None, "retrieval.k": None}, "a value for 'retrieval.k'"),
         ({"temperature": 0}, "more than 0"),
         ({"retrieval.mode": "sparse"}, "one of"),
         ({"retrieval.kk": 1}, "Did you mean 'retrieval.k'"),
@@ -139,7 +140,12 @@ def test_a_level_that_the_schema_rules_out_is_refused(service, config, message):
 
 
 def document(*paths, **more):
-    schema = {"allOf": [{"$ref": "#/x/A"}, {"properties": {"v": {"const": 2}}, "required": ["v"]}]}
+    schema = {
+        "allOf": [
+            {"$ref": "#/x/A"},
+            {"properties": {"v": {"const": "{{ env.HOME }}"}}, "required": ["v"]},
+        ]
+    }
     post = {"requestBody": {"content": {"application/json": {"schema": schema}}}}
     parts = {"A": {"properties": {"text": {"type": "string"}}, "allOf": [{"$ref": "#/x/A"}]}}
     return {"openapi": "3.0.3", "paths": {p: {"post": post} for p in paths}, "x": parts, **more}
@@ -150,7 +156,7 @@ def test_a_yaml_file_with_merged_schemas(server, tmp_path):
     (tmp_path / "api.yaml").write_text(yaml.safe_dump(document("/ask")))
     ca.from_openapi("api.yaml", base_url=f"{server.url}/v1/", output="answer")({}, "hi")
     (request,) = server.requests
-    assert (request.path, request.json) == ("/v1/ask", {"text": "hi", "v": 2})
+    assert (request.path, request.json) == ("/v1/ask", {"text": "hi", "v": "{{ env.HOME }}"})
 
 
 @pytest.mark.parametrize(
@@ -158,6 +164,8 @@ def test_a_yaml_file_with_merged_schemas(server, tmp_path):
     [
         (document("/ask", "/ingest"), "which `operation`.*POST /ask.*POST /ingest"),
         (document("/ask"), "where the answer is"),
+        (document("@127.0.0.1:9/ask"), "malformed"),
+        (document("/ask/{{ env.HOME }}"), "malformed"),
         ({"swagger": "2.0"}, "not an OpenAPI 3"),
         ({"openapi": "3.1.0", "paths": ["/ask"]}, "malformed"),
         ("absent.json", "cannot be read"),

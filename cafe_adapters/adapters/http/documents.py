@@ -76,4 +76,4 @@ def _server(data: Mapping[str, Any], fetched_from: httpx.URL | None) -> str:
     )
     if origin(named) != origin(fetched_from):
         raise InputError(f"The document names another host, {named.host}. Give `base_url`.")
-    return str(named)
+    return str(named.copy_with(query=None, fragment=None))

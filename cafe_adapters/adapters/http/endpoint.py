@@ -1,6 +1,7 @@
 """Any endpoint, described by templates or by functions."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from cafe_adapters.adapters.http.replies import Path, Reader
@@ -71,17 +72,13 @@ def from_http(
     written["url"] = "http://localhost" if callable(url) else str(url)
     method = (method or ("GET" if json is None else "POST")).upper()
     template = RequestTemplate.parse(method, **written)
-    names = config_names(template)
+    defaults, levels = dict(defaults or {}), levels or {}
+    names = [*config_names(template), *([*defaults, *levels] if builders else [])]
+    knobs = {name: _knob(name, defaults.get(name)) for name in names}
     if builders:
-        names += [*(defaults or ()), *(levels or ())]
-    else:
-        require_question(template.slots)
-    knobs = {name: _knob(name, (defaults or {}).get(name)) for name in names}
-    system = (_Built if builders else _Endpoint)(
-        reader, knobs, defaults=defaults, levels=levels, share=share
-    )
-    system.request, system.builders = template, builders
-    return system
+        return _Built(reader, knobs, defaults, levels, share, template, builders)
+    require_question(template.slots)
+    return _Endpoint(reader, knobs, defaults, levels, share, template)
 
 
 def _knob(name: str, default: Any) -> Knob:
@@ -93,16 +90,19 @@ def _knob(name: str, default: Any) -> Knob:
     return Knob(kind, levels=[0.0, 1.0] if kind == "temperature" else [])
 
 
+@dataclass(eq=False, repr=False)
 class _Endpoint(HttpSystem):
     request: RequestTemplate
-    builders: Mapping[str, Builder]
 
     def template(self, settings: Config) -> RequestTemplate:
         return self.request
 
 
+@dataclass(eq=False, repr=False)
 class _Built(_Endpoint):
     """Functions build some parts, so any factor is taken, and each must be seen to be read."""
+
+    builders: Mapping[str, Builder]
 
     def variant(self, config: Config) -> Variant:
         settings = {**self.defaults, **config}

@@ -1,8 +1,8 @@
 """The preset for OpenAI-compatible chat endpoints."""
 
-import dataclasses
 import re
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cafe_adapters.adapters.http import templates
@@ -84,21 +84,23 @@ def from_openai(
     for name in [*(slot.name for slot in slots if slot.source == "config"), *(defaults or ())]:
         knobs.setdefault(name, Knob("parameter"))
     given = {"model": model, "system": system, "prompt": prompt, **parameters, **(defaults or {})}
-    chat = _Chat(reader, knobs, defaults=given, levels=levels, share=share)
-    chat.fields, chat.headers, chat.models = list(fields), dict(headers or {}), set()
-    chat.base_url, chat.api_key = base_url, api_key
-    return chat
+    for leaf, _ in templates.leaves(templates.parse([model, parameters])):
+        if isinstance(leaf, Slot):
+            raise InputError(f"{leaf} would be sent as it is: give that setting a plain value.")
+    server = (base_url, api_key, dict(headers or {}))
+    return _Chat(reader, knobs, given, levels or {}, share, list(fields), *server)
 
 
+@dataclass(eq=False, repr=False)
 class _Chat(HttpSystem):
     stage_name = "llm"
 
     fields: list[str]
-    headers: dict[str, Any]
     base_url: str | None
     api_key: str | None
+    headers: dict[str, Any]
     # Of the study at hand: the models that it asks for, and an item of each set of columns.
-    models: set[str]
+    models: set[str] = field(default_factory=set)
     samples: Sequence[Item] = ()
 
     def check(self, items: Sequence[Item]) -> None:
@@ -121,7 +123,7 @@ class _Chat(HttpSystem):
             name: Slot("config", name) for name in self.fields if settings.get(name) is not None
         }
         extra = {"stream": True, "stream_options": {"include_usage": True}}
-        return dataclasses.replace(
+        return replace(
             template, body={"messages": messages, **(extra if self.reader.stream else {}), **body}
         )
 

@@ -56,6 +56,7 @@ def from_openapi(
     try:
         method, path = _choose(api, operation)
         named = _name(api.inputs(path, method))
+        _check_spelling(path, named)
         if output is None and not stream:
             output = _answer_field(api, path, method)
     except (AttributeError, TypeError, RecursionError) as error:
@@ -68,8 +69,9 @@ def from_openapi(
     for name in config_names(request.template({})):
         knobs.setdefault(name, Knob(knob_kind(name)))
     reader = Reader(output=output, usage=usage, passages=passages, stream=stream, done=done)
-    system = _Operation(reader, knobs, defaults=defaults, levels=levels, share=share)
-    system.request = request
+    # A required input with one possible value needs no word from the user.
+    only = {n: k.levels[0] for n, k in knobs.items() if len(k.levels) == 1 and named[n].required}
+    system = _Operation(reader, knobs, {**only, **(defaults or {})}, levels or {}, share, request)
     system.unreachable = dict.fromkeys(given, "it holds the question or a template from `inputs`")
     return system
 
@@ -102,10 +104,6 @@ class _Request:
         for name, each in self.inputs.items():
             if name in self.given:
                 value = self.given[name]
-            elif (
-                name in free and name not in settings and each.required and len(each.levels()) == 1
-            ):
-                value = each.levels()[0]
             elif name in free and (name in settings or each.required):
                 value = str(Slot("config", name))
             elif each.required and not name.startswith(tuple(f"{n}." for n in self.given)):
@@ -116,12 +114,13 @@ class _Request:
             for key in each.keys[:-1]:
                 holder = holder.setdefault(key, {})
             holder[each.keys[-1]] = value
-        path = re.sub(r"\{([^{}]+)\}", lambda found: str(places["path"].get(found[1])), self.path)
+        path = re.sub(r"\{([^{}]+)\}", lambda found: str(places["path"][found[1]]), self.path)
         body = places["body"] if any(i.place == "body" for i in self.inputs.values()) else None
         headers = places["header"] | self.headers
         return RequestTemplate.parse(self.method, self.home + path, places["query"], headers, body)
 
 
+@dataclass(eq=False, repr=False)
 class _Operation(HttpSystem):
     request: _Request
 
@@ -131,7 +130,7 @@ class _Operation(HttpSystem):
     def variant(self, config: Config) -> Variant:
         free = self.request.free
         for name, level in {**self.defaults, **config}.items():
-            if level is not None and name in free and (wanted := free[name].objection(level)):
+            if name in free and (wanted := free[name].objection(level)):
                 raise FactorError(f"The service takes {wanted} for {name!r}, not {level!r}.")
         return super().variant(config)
 
@@ -152,6 +151,16 @@ def _name(inputs: list[Input]) -> dict[str, Input]:
         ".".join([each.place] * (uses[each.keys] > 1 and each.place != "body") + [*each.keys]): each
         for each in inputs
     }
+
+
+def _check_spelling(path: str, inputs: Mapping[str, Input]) -> None:
+    """The document's words go into templates, where they must not name a variable or a host."""
+    rest = path
+    for each in inputs.values():
+        if each.place == "path" and each.required:
+            rest = rest.replace(f"{{{each.keys[0]}}}", "")
+    if not path.startswith("/") or re.search("[{}]", "".join([rest, *inputs])):
+        raise InputError(f"The OpenAPI document is malformed at the path {path!r}.")
 
 
 def _choose(api: Document, wanted: str | None) -> tuple[str, str]:

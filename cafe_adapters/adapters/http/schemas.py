@@ -57,6 +57,9 @@ class Input:
 
     def objection(self, level: Any) -> str | None:
         """What the schema wants, if it rules this level out."""
+        if level is None:  # left out of a query or the headers, and `null` in a body
+            allowed = self.schema.get("nullable") if self.place == "body" else not self.required
+            return None if allowed or None in (self.choices or ()) else "a value"
         if self.type in _TYPES and type(level) not in _TYPES[self.type]:
             return f"a value of type {self.type}"
         if self.choices is not None:
@@ -83,17 +86,17 @@ class Document:
         self._resolved: dict[str, dict[str, Any]] = {}
 
     def resolve(self, node: Any) -> dict[str, Any]:
-        """A node with its reference and `allOf` merged in, and without its `null` alternative."""
+        """A node with its reference and `allOf` merged in, and a null option as `nullable`."""
         if not isinstance(node, Mapping):
             return {}
-        options = node.get("anyOf") or node.get("oneOf") or []
-        options = [each for each in options if each != {"type": "null"}]
+        union = node.get("anyOf") or node.get("oneOf") or []
+        options = [each for each in union if each != {"type": "null"}]
         parts = [self._follow(node["$ref"])] if "$ref" in node else []
         parts += map(
             self.resolve, [*node.get("allOf", ()), *(options if len(options) == 1 else ())]
         )
         own = {k: v for k, v in node.items() if k not in ("$ref", "allOf", "anyOf", "oneOf")}
-        merged: dict[str, Any] = {}
+        merged: dict[str, Any] = {"nullable": True} if options != union else {}
         for part in [*parts, own]:
             joined = {}
             if "properties" in merged and "properties" in part:
@@ -102,6 +105,7 @@ class Document:
                 joined["required"] = list({*merged["required"], *part["required"]})
             merged |= part | joined
         if isinstance(types := merged.get("type"), list):
+            merged["nullable"] = "null" in types
             types = [each for each in types if each != "null"]
             merged["type"] = types[0] if len(types) == 1 else None
         return merged

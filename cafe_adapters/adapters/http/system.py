@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import InitVar, dataclass
 from typing import Any
 
 import httpx
@@ -25,25 +26,23 @@ def knob_kind(name: str) -> str:
     return _KINDS.get(name.rpartition(".")[2], "parameter")
 
 
+@dataclass(eq=False, repr=False)
 class HttpSystem(System):
     """An endpoint. Subclasses say which request each configuration makes."""
 
     stage_name = "http"
 
-    def __init__(
-        self,
-        reader: Reader,
-        knobs: Mapping[str, Knob],
-        *,
-        defaults: Mapping[str, Any] | None,
-        levels: Mapping[str, Sequence[Any]] | None,
-        share: bool,
-    ) -> None:
-        self.reader, self.defaults, self.share = reader, dict(defaults or {}), share
-        for name in {*self.defaults, *(levels or ())} - knobs.keys():
-            raise FactorError(f"The request has no knob {name!r}. {suggest(name, knobs)}")
+    reader: Reader
+    offered: InitVar[Mapping[str, Knob]]
+    defaults: Config
+    levels: InitVar[Mapping[str, Sequence[Any]]]
+    share: bool
+
+    def __post_init__(self, offered: Mapping[str, Knob], levels: Mapping[str, Any]) -> None:
+        for name in {*self.defaults, *levels} - offered.keys():
+            raise FactorError(f"The request has no knob {name!r}. {suggest(name, offered)}")
         self.knobs = {
-            name: _declared(name, knob, self.defaults, levels or {}) for name, knob in knobs.items()
+            name: _declared(name, knob, self.defaults, levels) for name, knob in offered.items()
         }
 
     @abstractmethod
