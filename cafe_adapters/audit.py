@@ -25,25 +25,21 @@ def reliability(result: Result, criterion: str | None = None) -> Reliability | N
         return None
     # The same words are two answers only if every rater could tell them apart.
     context = all(rater["sees_context"] for rater in (*judges, *people))
-    answers = {
-        (cell.content_key, cell.answer.subject(context)): cell
-        for cell in reversed(result._cells)
-        if cell.answer.status == "ok"
-    }
     taken = {rater["name"] for rater in judges}
     names = {each["key"]: each["name"] + " (person)" * (each["name"] in taken) for each in people}
     ratings = result.record.ratings()
-    rows: list[tuple[Any, ...]] = []
-    for (content_key, answer), cell in reversed(answers.items()):
-        texts = as_text(cell.item["text"]), as_text(json.loads(cell.answer.output or "null"))
+    rows: dict[tuple[Any, ...], tuple[Any, ...]] = {}
+    for item, content_key, _, answer in result._cells:
         for rater in (*judges, *people):
             name = names.get(rater["key"], rater["name"])
-            subject = cell.answer.subject(rater["sees_context"]) or ""
+            subject = answer.subject(rater["sees_context"]) or ""
             for number in range(rater["passes"]):
-                if rating := ratings.get((rater["key"], content_key, subject, number)):
-                    said = rating.score, rating.reasoning
-                    rows.append((cell.item["id"], answer, name, number, *said, *texts))
-    table = pd.DataFrame(rows, columns=_RATING)
+                row = item["id"], answer.subject(context), name, number
+                rating = ratings.get((rater["key"], content_key, subject, number))
+                if rating and rating.score is not None and row not in rows:
+                    texts = as_text(item["text"]), as_text(json.loads(answer.output or "null"))
+                    rows[row] = *row, rating.score, rating.reasoning, *texts
+    table = pd.DataFrame(list(rows.values()), columns=_RATING)
     present = set(names.values()).intersection(table["rater"].unique())
     return rater_agreement(table, scale=rubric.scale, people=present) if rows else None
 

@@ -216,6 +216,9 @@ def correct(
     rated = needs_rater & ~np.isnan(human)
     if not rated.any():
         raise DataError(f"No row has scores in both {judge!r} and {people!r}.")
+    if bounds := bounds or ((0, 1) if scale == "binary" else None):
+        outside = (human < bounds[0]) | (human > bounds[1])
+        refuse_rows(table, people, outside, f"is outside the scale, {bounds[0]} to {bounds[1]}")
     if chance is None:
         share = len(np.unique(units[rated])) / len(np.unique(units[needs_rater]))
         chances = np.full(len(table), share)

@@ -97,9 +97,12 @@ def rater_agreement(
         raise InputError(f"Unknown scale {scale!r}. {suggest(scale, _SCALES)}")
     ratings = _tidy(table, people)
     human, judged = ratings[ratings["person"]], ratings[~ratings["person"]]
-    options: dict[str, Any] = {"score": "score", "item": "item", "scale": scale}
-    judges = combine_passes(judged, factors=["unit", "rater"], **options)
-    panel = combine_passes(judged, factors=["unit"], **options)
+    judges, panel = (
+        combine_passes(judged, score="score", item="item", factors=keys, scale=scale)
+        if len(judged)
+        else judged
+        for keys in (["unit", "rater"], ["unit"])
+    )
     pairs = _paired(human, panel)
 
     def comparisons() -> Iterator[tuple[str, str | None, pd.DataFrame]]:

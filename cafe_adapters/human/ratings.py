@@ -1,10 +1,12 @@
 """Filing people's ratings with the run that their sample was drawn from."""
 
 import contextlib
+import json
 import os
 import time
 import warnings
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,13 +14,19 @@ from cafe_adapters.errors import CafeWarning, DataError, InputError, StoreError
 from cafe_adapters.fingerprints import digest
 from cafe_adapters.human.samples import open_store
 from cafe_adapters.rating.rubrics import Rubric
-from cafe_adapters.rating.sheet_reading import HumanRating, read_score, read_sheet
+from cafe_adapters.rating.sheet_reading import (
+    HumanRating,
+    SheetRow,
+    check_alignment,
+    read_score,
+    read_sheet,
+)
 from cafe_adapters.rating.sheet_samples import run_mark, sees_context
 from cafe_adapters.redaction import scrub
 from cafe_adapters.result import Result
 from cafe_adapters.store.record import Record, read_record
 from cafe_adapters.store.rows import RaterSpec, Rating
-from cafe_adapters.values import valid_text
+from cafe_adapters.values import as_text, valid_text
 
 _FAULTS_SHOWN = 10
 
@@ -49,18 +57,19 @@ def human_ratings(
     Raises:
         DataError: A row cannot be used. The message lists the rows, and nothing is stored.
     """
-    entries = []
+    entries, sheets = [], []
     for each in [paths] if isinstance(paths, str | os.PathLike) else paths:
         path = Path(each).expanduser()
         rows = read_sheet(path)
-        if not any(row.score for row in rows.values()):
+        if not any(row.rating.score for row in rows):
             raise DataError(f"{path.name} has no ratings. Fill in its score column and save it.")
-        for where, row in rows.items():
+        sheets.append(rows)
+        for where, _, row in rows:
             file = None if row.rater or rater else digest(str(path.resolve()))
             entries.append(_Entry(row._replace(rater=row.rater or rater or path.stem), where, file))
     if not entries:
         raise InputError("No sheet was given. Pass the path of a filled one.")
-    return _file(result, entries, criterion)
+    return _file(result, entries, criterion, sheets)
 
 
 def add_ratings(
@@ -71,10 +80,18 @@ def add_ratings(
     return _file(result, entries, criterion)
 
 
-def _file(result: Result, entries: list[_Entry], criterion: str | None) -> Result:
+def _file(
+    result: Result,
+    entries: list[_Entry],
+    criterion: str | None,
+    sheets: Sequence[list[SheetRow]] = (),
+) -> Result:
     with open_store(result) as store:
         record = store.record()
         filing = _Filing(record, criterion)
+        answers = filing.answers() if sheets else {}
+        for rows in sheets:
+            check_alignment(rows, answers)
         faults = []
         for entry in entries:
             try:
@@ -117,6 +134,18 @@ class _Filing:
         for draw in record.samples():
             rubric = Rubric.from_dict(draw["rubric"])
             self._drawn.update({key: (rubric, filed) for key, filed in draw["drawn"].items()})
+
+    def answers(self) -> dict[str, str]:
+        """The text of each answer that has been drawn, by its key."""
+        keys: dict[tuple[str, ...], list[str]] = defaultdict(list)
+        for key, (_, filed) in self._drawn.items():
+            keys[tuple(filed)].append(key)
+        return {
+            key: as_text(json.loads(answer.output or "null"))
+            for _, content_key, _, answer in self._record.cells()
+            for subject in {answer.output_key, answer.context_key}
+            for key in keys.get((content_key, subject or ""), ())
+        }
 
     def add(self, entry: _Entry) -> None:
         """Raises `ValueError` for a fault of this row, and `DataError` for one of its sheet."""

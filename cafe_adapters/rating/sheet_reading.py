@@ -1,6 +1,7 @@
 """Reading people's ratings as spreadsheets save them."""
 
 import contextlib
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,8 +27,16 @@ class HumanRating(NamedTuple):
     comment: str | None = None
 
 
-def read_sheet(path: Path) -> dict[str, HumanRating]:
-    """A sheet's rows as text, by where they stand. `rater` is empty unless a column gives it."""
+class SheetRow(NamedTuple):
+    """A row as text, with "" for whatever the sheet lacks. `where` is for messages."""
+
+    where: str
+    answer: str
+    rating: HumanRating
+
+
+def read_sheet(path: Path) -> list[SheetRow]:
+    """The rows that have a key or a score."""
     table = read_table(path, expect=("key", "question", "answer", "score", "comment"))
     for name in ("key", "score"):
         if not table.matching([name]):
@@ -37,10 +46,37 @@ def read_sheet(path: Path) -> dict[str, HumanRating]:
             )
     columns = [
         table.texts(name) if table.matching([name]) else [""] * len(table)
-        for name in HumanRating._fields
+        for name in ("answer", *HumanRating._fields)
     ]
-    rows = map(HumanRating._make, zip(*columns, strict=True))
-    return {table.where(position): row for position, row in enumerate(rows) if row.key or row.score}
+    return [
+        SheetRow(table.where(position), answer, HumanRating(key.lower(), rater, score, comment))
+        for position, (answer, key, rater, score, comment) in enumerate(zip(*columns, strict=True))
+        if key or score
+    ]
+
+
+def check_alignment(rows: Sequence[SheetRow], answers: Mapping[str, str]) -> None:
+    """Refuse a sheet on which answers stand beside each other's keys.
+
+    Text that merely differs from what was written is accepted, as spreadsheets and people alter it.
+    """
+    rows = [row for row in rows if row.rating.key in answers]
+    written = {row.rating.key: _gist(answers[row.rating.key]) for row in rows}
+    others = set(written.values()) - {""}
+    moved = [
+        row.where
+        for row in rows
+        if (shown := _gist(row.answer)) != written[row.rating.key] and shown in others
+    ]
+    if len(moved) > 1:
+        raise DataError(
+            f"In {moved[0]} and {len(moved) - 1:,} more, the answer belongs to another row's key, "
+            "as if the columns were sorted without the key. Undo the sort, then sort whole rows."
+        )
+
+
+def _gist(text: str) -> str:
+    return "".join(filter(str.isalnum, text[:1_000]))[:200]
 
 
 def read_score(value: Any, rubric: Rubric) -> float | None:
