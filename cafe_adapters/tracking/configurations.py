@@ -1,0 +1,133 @@
+"""What the run of each configuration shows."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from cafe_adapters.analysis import Analysis
+from cafe_adapters.design.labels import NOT_APPLICABLE, Label
+from cafe_adapters.store.rows import ConfigurationSpec
+from cafe_adapters.tracking.feedback import Place, Score
+from cafe_adapters.tracking.runs import Content
+from cafe_adapters.values import as_text
+
+if TYPE_CHECKING:
+    from cafe_adapters.result import Result
+
+_MEASURES = ("status", "error", "latency_s", "cost_usd", "input_tokens", "output_tokens")
+
+
+@dataclass
+class Child:
+    """A configuration that has answers. It has a rank if enough of them were rated."""
+
+    configuration: ConfigurationSpec
+    content: Content
+    rank: int | None
+    baseline: bool
+
+
+def describe_children(
+    result: "Result", analyses: Mapping[str, Analysis], scores: Mapping[Place, Sequence[Score]]
+) -> list[Child]:
+    """The configurations, best first."""
+    spec = result.record.spec
+    ranked = {name: _ranking(analysis) for name, analysis in analyses.items()}
+    primary = ranked.get(next(iter(result.rubrics), ""), {})
+    groups = dict(iter(result.answers.groupby("configuration")))
+    items = {item["id"]: item for item in result.record.items}
+    own = own_configurations(result)
+    baseline = min(own, key=lambda each: _distance(each["levels"], result.factors))
+    children = []
+    for each in own:
+        if (answers := groups.get(each["position"])) is None:
+            continue
+        key = _key(each["levels"])
+        content = Content(
+            name=configuration_name(each["levels"]) or spec["name"],
+            params={name: str(level) for name, level in each["levels"].items()},
+            metrics=_usage(answers),
+            tags={"mlflow.runType": "genai_evaluate"},
+            tables={"answers": answer_table(answers, items, scores)},
+        )
+        for criterion, rows in ranked.items():
+            if row := rows.get(key):
+                for name in ("mean", "low", "high"):
+                    content.metrics[f"{criterion}/{name}"] = row[name]
+        rank = None
+        if row := primary.get(key):
+            rank = row["rank"]
+            content.metrics |= {"rank": rank, "items_rated": row["items"]}
+            content.tags["cafe.best_set"] = str(row["in_best_set"]).lower()
+            content.tags["cafe.pareto"] = str(row["pareto"]).lower()
+        if each is baseline:
+            content.tags["cafe.baseline"] = "true"
+        children.append(Child(each, content, rank, each is baseline))
+    return sorted(children, key=lambda child: (child.rank is None, child.rank))
+
+
+def own_configurations(result: "Result") -> list[ConfigurationSpec]:
+    """Without the gold-context ones, which are a diagnostic."""
+    return [each for each in result.record.spec["configurations"] if each["mode"] != "gold"]
+
+
+def configuration_name(levels: Mapping[str, Label]) -> str:
+    return ", ".join(f"{name}={level}" for name, level in levels.items() if level != NOT_APPLICABLE)
+
+
+def answer_table(
+    answers: pd.DataFrame, items: Mapping[str, Any], scores: Mapping[Place, Sequence[Score]]
+) -> pd.DataFrame:
+    """Every answer with its scores. The UI matches rows across runs by the first column."""
+    ids, replicates = answers["item"].tolist(), answers["replicate"].tolist()
+    columns: dict[str, Any] = {
+        "key": [f"{item} #{number}" for item, number in zip(ids, replicates, strict=True)],
+        "question": [items[item]["text"] for item in ids],
+        "reference": [_text(items[item].get("reference")) for item in ids],
+        "answer": list(map(_text, answers["output"])),
+    }
+    rated: dict[str, list[Any]] = defaultdict(lambda: [None] * len(ids))
+    for row, at in enumerate(zip(ids, answers["configuration"].tolist(), replicates, strict=True)):
+        for score in scores.get(at, ()):
+            rated[f"score: {score.name}"][row] = None if score.value is None else float(score.value)
+            if why := score.reasoning or score.error:
+                rated[f"why: {score.name}"][row] = why
+    rest = {name: answers[name].to_numpy() for name in ("item", "replicate", *_MEASURES)}
+    return pd.DataFrame({**columns, **rated, **rest})
+
+
+def _text(value: Any) -> str | None:
+    return None if value is None else as_text(value)
+
+
+def _usage(answers: pd.DataFrame) -> dict[str, Any]:
+    status = answers["status"]
+    latency = answers.loc[status == "ok", "latency_s"].dropna()
+    percentiles = latency.quantile([0.5, 0.95]).tolist()
+    return {
+        "cost_usd": answers["cost_usd"].mean(),
+        "latency_p50_s": percentiles[0],
+        "latency_p95_s": percentiles[1],
+        "failure_rate": (status[status != "missing"] == "failed").mean(),
+    }
+
+
+def _ranking(analysis: Analysis) -> dict[str, dict[Any, Any]]:
+    """The rows of the configurations that were run, with the rank of those that can be crowned."""
+    rows = analysis.configurations.to_dict("records")
+    return {
+        _key(row["levels"]): {**row, "rank": rank if row["eligible"] else None}
+        for rank, row in enumerate((row for row in rows if not row["predicted"]), start=1)
+    }
+
+
+def _key(levels: Mapping[str, Label]) -> str:
+    return repr(sorted((name, str(level)) for name, level in levels.items()))
+
+
+def _distance(levels: Mapping[str, Label], factors: Mapping[str, list[Label]]) -> int:
+    """How many factors are off their first level. A reduced design may lack the true baseline."""
+    return sum(level not in (factors[name][0], NOT_APPLICABLE) for name, level in levels.items())

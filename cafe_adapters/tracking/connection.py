@@ -1,0 +1,223 @@
+"""Reaching a tracking store: quietly, failing within seconds, and never showing its password."""
+
+import contextlib
+import logging
+import os
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cafe_adapters.errors import CafeError, TrackingError
+from cafe_adapters.redaction import MASK, redact, remember_environment
+
+_PROBE_SECONDS = 4
+_DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
+
+# MLflow takes these from the environment only. Left alone, it retries a dead server for minutes.
+_SETTINGS = {
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "15",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_DISABLE_AGENT_HINT": "true",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+}
+_ONE_AT_A_TIME = threading.RLock()
+
+
+@dataclass(frozen=True, repr=False)
+class Address:
+    """A tracking URI. `str` gives it without its secrets."""
+
+    uri: str
+
+    @property
+    def scheme(self) -> str:
+        return self.uri.partition(":")[0].partition("+")[0].lower()
+
+    @property
+    def served(self) -> bool:
+        return self.scheme in ("http", "https")
+
+    @property
+    def file(self) -> Path | None:
+        """The database, if it is SQLite."""
+        from sqlalchemy import make_url
+
+        return (
+            Path(make_url(self.uri).database or "").resolve() if self.scheme == "sqlite" else None
+        )
+
+    @property
+    def login(self) -> str:
+        """The user and password in the URI, with their `@`."""
+        authority = self.uri.partition("://")[2].partition("?")[0]
+        return "" if self.scheme == "sqlite" else "".join(authority.rpartition("@")[:2])
+
+    def mask(self, text: str) -> str:
+        return redact(text.replace(self.login, f"{MASK}@") if self.login else text)
+
+    def __str__(self) -> str:
+        return self.mask(self.uri)
+
+
+@dataclass(frozen=True, repr=False)
+class Connection:
+    """An open store.
+
+    Its methods are called directly: MLflow's clients attach the user's active model, print to
+    standard output, and send traces to the global tracking URI whatever they were given.
+    """
+
+    address: Address
+    store: Any
+
+    def artifacts(self, run: Any) -> Any:
+        from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+        return get_artifact_repository(run.info.artifact_uri, tracking_uri=self.address.uri)
+
+
+@contextlib.contextmanager
+def connect(uri: str | None, *, doing: str) -> Iterator[Connection]:
+    """Open the store, creating it if it is local. Any failure inside becomes a `TrackingError`."""
+    with _addressing(uri, doing) as address:
+        if address.file:
+            address.file.parent.mkdir(parents=True, exist_ok=True)
+        _probe(address)
+        yield Connection(address, _open(address))
+
+
+def check_server(uri: str | None = None) -> str:
+    """One line on the state of the tracking store. Nothing is created.
+
+    Raises:
+        TrackingError: It cannot be reached, or cannot hold a study.
+    """
+    with _addressing(uri, "use") as address:
+        if address.file and not address.file.exists():
+            folder = next(each for each in address.file.parents if each.exists())
+            if not folder.is_dir() or not os.access(folder, os.W_OK):
+                raise OSError(f"{folder} is not a folder that can be written to")
+            return f"{address.file} will be created by the first study"
+        status = _probe(address)
+        if address.served:  # its version is public, so that says nothing of our login
+            _open(address).search_experiments(max_results=1)
+        return status
+
+
+def pages(search: Any, **query: Any) -> Iterator[Any]:
+    """Every result of one of the store's searches."""
+    token = None
+    while True:
+        page = search(**query, page_token=token)
+        found, token = page if isinstance(page, tuple) else (page, page.token)
+        yield from found
+        if not token:
+            return
+
+
+@contextlib.contextmanager
+def _addressing(uri: str | None, doing: str) -> Iterator[Address]:
+    remember_environment()
+    address = Address(uri or "its default address")
+    try:
+        with _ONE_AT_A_TIME, _quiet():
+            address = _resolve(uri)
+            if not address.served and address.scheme not in _DATABASES:
+                raise ValueError(
+                    "traces need an MLflow server or a database. "
+                    "Give a URI such as http://localhost:5000 or sqlite:///mlflow.db"
+                )
+            yield address
+    except CafeError:
+        raise
+    except Exception as error:
+        cause = " ".join(address.mask(str(error) or type(error).__name__).split())[:400]
+        # Not chained: the original's message can hold the password.
+        raise TrackingError(f"Could not {doing} MLflow at {address}: {cause}") from None
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """Lend MLflow the settings that the user has not made, and show only its warnings."""
+
+    def warnings_only(record: logging.LogRecord) -> bool:
+        return record.levelno == logging.WARNING  # its errors come back as exceptions
+
+    with contextlib.ExitStack() as undo:
+        for name in _SETTINGS.keys() - os.environ.keys():
+            os.environ[name] = _SETTINGS[name]
+            undo.callback(os.environ.pop, name, None)
+        import mlflow
+
+        for handler in logging.getLogger(mlflow.__name__).handlers:
+            handler.addFilter(warnings_only)
+            undo.callback(handler.removeFilter, warnings_only)
+        yield
+
+
+def _resolve(uri: str | None) -> Address:
+    import mlflow
+    from mlflow.utils.file_utils import path_to_local_sqlite_uri
+
+    address = Address((uri or mlflow.get_tracking_uri()).rstrip("/"))
+    if address.file and "?" not in address.uri:
+        # MLflow keeps one store per URI, so a relative one would outlive a change of directory.
+        return Address(path_to_local_sqlite_uri(str(address.file)))
+    return address
+
+
+def _open(address: Address) -> Any:
+    from mlflow.tracing.client import TracingClient
+
+    return TracingClient(address.uri).store
+
+
+def _probe(address: Address) -> str:
+    return _probe_server(address) if address.served else _probe_database(address)
+
+
+def _probe_server(address: Address) -> str:
+    from mlflow.exceptions import MlflowException
+    from mlflow.utils.rest_utils import http_request
+
+    store = _open(address)
+    try:
+        reply = http_request(
+            store.get_host_creds(),
+            "/version",
+            "GET",
+            max_retries=0,
+            timeout=_PROBE_SECONDS,
+            raise_on_status=False,
+        )
+    except MlflowException as error:
+        root: BaseException = error
+        while root.__context__ is not None:
+            root = root.__context__
+        raise ConnectionError(f"no answer ({root}). Is the server running?") from None
+    if reply.status_code in (401, 403):
+        raise PermissionError(
+            f"it refused the login (status {reply.status_code}). Set MLFLOW_TRACKING_USERNAME and "
+            "MLFLOW_TRACKING_PASSWORD, or MLFLOW_TRACKING_TOKEN."
+        )
+    if not reply.ok or not reply.text[:1].isdigit():
+        raise ConnectionError(f"it does not answer like MLflow (status {reply.status_code}).")
+    # One failed version check would otherwise block spans for the life of the process.
+    store._get_server_version.cache_clear()
+    return f"MLflow {reply.text.strip()[:20]} answers at {address}"
+
+
+def _probe_database(address: Address) -> str:
+    import sqlalchemy
+
+    timed = address.scheme in ("postgresql", "mysql")
+    engine = sqlalchemy.create_engine(
+        address.uri,
+        poolclass=sqlalchemy.NullPool,
+        connect_args={"connect_timeout" if timed else "timeout": _PROBE_SECONDS},
+    )
+    sqlalchemy.inspect(engine).get_table_names()
+    return f"{address.file or address} can be opened"

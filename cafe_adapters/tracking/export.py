@@ -1,0 +1,113 @@
+"""One logging of a result, from the experiment down to the links."""
+
+import json
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, Any
+
+from mlflow.entities import Dataset, DatasetInput, InputTag
+
+from cafe_adapters.store.record import Record
+from cafe_adapters.tracking.configurations import Child, describe_children, own_configurations
+from cafe_adapters.tracking.connection import Connection
+from cafe_adapters.tracking.feedback import Place, place, scores_by_answer
+from cafe_adapters.tracking.links import Links, Routes
+from cafe_adapters.tracking.names import short_name
+from cafe_adapters.tracking.overview import REPORT, describe_study, fit_criteria
+from cafe_adapters.tracking.runs import STUDY, Runs
+from cafe_adapters.tracking.traces import TraceWriter, traced_items
+
+if TYPE_CHECKING:
+    from cafe_adapters.result import Result
+
+_MOST_PLOTTED = 48  # each run adds 39 characters to a link that is printed
+
+
+def export(connection: Connection, result: "Result", also: Collection[Place] = ()) -> Links:
+    """Log `result`. The answers in `also` are traced even if their items are not."""
+    record = result.record
+    analyses, notes = fit_criteria(result)
+    scores = scores_by_answer(result)
+    children = describe_children(result, analyses, scores)
+    traced = traced_items(record, {each["key"] for each in own_configurations(result)})
+    if len(traced) < len(record.items):
+        notes.append(
+            f"Traces cover the same random {len(traced):,} of {len(record.items):,} items in every "
+            "configuration. Metrics, tables and the report cover all of them."
+        )
+    overview = describe_study(result, analyses, notes)
+    ended_at = max(_end(result), record.started_at)
+
+    runs = Runs(connection, record)
+    parent = runs.open(STUDY, overview.name, order=0)
+    run_ids = {}
+    for order, child in enumerate(children, start=1):
+        run = runs.open(child.configuration["key"], child.content.name, order=order)
+        run_ids[child.configuration["key"]] = run.info.run_id
+        child.content.tags["mlflow.parentRunId"] = parent.info.run_id
+        child.content.tags["cafe.items_traced"] = f"{len(traced)} of {len(record.items)}"
+        runs.write(run, child.content)
+        connection.store.log_inputs(run.info.run_id, [_dataset(record)])
+        runs.close(run, complete=result.complete, ended_at=ended_at)
+    runs.remove_stale()
+    runs.write(parent, overview)
+
+    writer = TraceWriter(connection.store, runs.experiment_id, record)
+    for cell in record.cells(details=True):
+        if (run_id := run_ids.get(cell.configuration["key"])) is None:
+            continue
+        if cell.item["id"] in traced:
+            writer.write(cell, scores.get(place(cell), ()), run_id)
+        elif place(cell) in also or writer.has(cell):
+            writer.write(cell, scores.get(place(cell), ()), None)
+    writer.finish()
+    runs.close(parent, complete=result.complete, ended_at=ended_at)
+
+    routes = Routes(connection.address, runs.experiment_id)
+    ordered = list(run_ids.values())
+    pair, compared = _pair(children)
+    if len(ordered) > _MOST_PLOTTED:
+        steps = range(_MOST_PLOTTED)
+        ordered = [ordered[step * (len(ordered) - 1) // (_MOST_PLOTTED - 1)] for step in steps]
+        notes.append(f"Parallel coordinates show {_MOST_PLOTTED} configurations, best to worst.")
+    return Links(
+        experiment_id=runs.experiment_id,
+        run_id=parent.info.run_id,
+        command=routes.command,
+        report=routes.artifact(parent.info.run_id, REPORT if REPORT in overview.files else ""),
+        configurations=routes.configurations(),
+        side_by_side=pair and routes.side_by_side(*(run_ids[c.configuration["key"]] for c in pair)),
+        compared=compared,
+        parallel_coordinates=pair and routes.parallel_coordinates(ordered),
+        notes=notes,
+    )
+
+
+def _pair(children: Sequence[Child]) -> tuple[Any, str | None]:
+    """The two configurations to show side by side, and that in words."""
+    if len(children) < 2:
+        return None, None
+    first = children[0]
+    if first.rank is None:
+        return (first, children[-1]), "the first and last configurations"
+    if baseline := next((child for child in children[1:] if child.baseline), None):
+        return (baseline, first), "the baseline and the best"
+    if first.baseline:
+        return (first, children[1]), "the baseline, which is the best, and the next"
+    return (first, children[1]), "the best and the next"
+
+
+def _end(result: "Result") -> float:
+    started = result.answers["started_at"]
+    return started.max().timestamp() if len(started) else 0.0
+
+
+def _dataset(record: Record) -> DatasetInput:
+    described = record.spec["dataset"]
+    dataset = Dataset(
+        name=short_name(described["name"]),
+        digest=described["fingerprint"][:36],
+        source_type="code",
+        source=json.dumps({"tags": {}}),
+        profile=json.dumps({"num_rows": len(record.items)}),
+    )
+    return DatasetInput(dataset, [InputTag("mlflow.data.context", "eval")])

@@ -1,0 +1,115 @@
+"""What each answer scored, under the names that MLflow shows as columns."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import pandas as pd
+
+from cafe_adapters.rating.rubrics import Rubric
+from cafe_adapters.scores import score_answers
+from cafe_adapters.store.record import StoredCell
+
+if TYPE_CHECKING:
+    from cafe_adapters.result import Result
+
+Place = tuple[str, int, int]
+"""An answer's item id, configuration and replicate."""
+
+_PLACE = ["item", "configuration", "replicate"]
+
+
+class Score(NamedTuple):
+    """One feedback on one answer. It has a value or an error."""
+
+    name: str
+    value: float | bool | None
+    kind: str
+    rater: str
+    reasoning: str | None = None
+    error: str | None = None
+
+
+def place(cell: StoredCell) -> Place:
+    return cell.item["id"], cell.configuration["position"], cell.answer.replicate
+
+
+def scores_by_answer(result: "Result") -> dict[Place, list[Score]]:
+    """Under each criterion's name the score that counts, and beside it each rater's own.
+
+    MLflow averages all feedback of one name, so there is never more than one.
+    """
+    found: dict[Place, list[Score]] = defaultdict(list)
+    for rubric in result.rubrics.values():
+        for at, score in _on_criterion(result, rubric):
+            found[at].append(score)
+    return found
+
+
+def _on_criterion(result: "Result", rubric: Rubric) -> Iterator[tuple[Place, Score]]:
+    raters = [
+        each for each in result.record.spec["raters"] if each["rubric"]["name"] == rubric.name
+    ]
+    if not raters:
+        return
+    counted = [each for each in raters if each["kind"] != "human"] or raters
+    verdicts = result.verdicts[result.verdicts["criterion"] == rubric.name]
+    alone: dict[Place, Score] = {}
+    for rater in raters:
+        own = verdicts[
+            (verdicts["rater"] == rater["name"]) & (verdicts["rater_kind"] == rater["kind"])
+        ]
+        if counted == [rater]:
+            alone = dict(_by_rater(result, rubric, own, rubric.name))
+        else:
+            yield from _by_rater(result, rubric, own, f"{rubric.name} ({rater['name']})")
+
+    scores = result.scores(rubric.name)
+    names = ", ".join(each["name"] for each in counted)
+    for at, value, status in zip(_places(scores), scores["score"], scores["status"], strict=True):
+        if status == "failed" and not math.isnan(value):
+            why = "The system failed to answer, which takes the lowest score."
+            yield at, Score(rubric.name, _shown(value, rubric), "code", "failure", why)
+        elif at in alone:
+            yield at, alone[at]
+        elif not math.isnan(value):
+            why = f"Combined from the scores of {names}."
+            yield at, Score(rubric.name, _shown(value, rubric), "code", "panel", why)
+
+
+def _by_rater(
+    result: "Result", rubric: Rubric, verdicts: pd.DataFrame, name: str
+) -> Iterator[tuple[Place, Score]]:
+    if verdicts.empty:
+        return
+    passes = defaultdict(list)
+    for at, verdict in zip(_places(verdicts), verdicts.itertuples(), strict=True):
+        passes[at].append(verdict)
+    combined = score_answers(result.answers, verdicts, rubric)
+    for at, value in zip(_places(combined), combined["score"], strict=True):
+        said: list[Any] = passes.get(at, [])
+        errors = [each.error for each in said if isinstance(each.error, str)]
+        if said and not math.isnan(value):
+            who = said[0].rater_kind, said[0].rater
+            yield at, Score(name, _shown(value, rubric), *who, _reasoning(said))
+        elif errors:  # with neither score nor error, the criterion does not apply
+            yield at, Score(name, None, said[0].rater_kind, said[0].rater, error=errors[0])
+
+
+def _reasoning(passes: list[Any]) -> str | None:
+    texts = [each.reasoning if isinstance(each.reasoning, str) else "" for each in passes]
+    if len(passes) == 1:
+        return texts[0] or None
+    return "\n\n".join(
+        f"Pass {number}: {each.error if math.isnan(each.score) else f'{each.score:g}'}. {text}"
+        for number, (each, text) in enumerate(zip(passes, texts, strict=True), start=1)
+    )
+
+
+def _shown(value: float, rubric: Rubric) -> float | bool:
+    return bool(value) if rubric.scale == "binary" else float(value)  # booleans get a pass rate
+
+
+def _places(table: pd.DataFrame) -> Iterator[Place]:
+    return zip(*(table[name].tolist() for name in _PLACE), strict=True)

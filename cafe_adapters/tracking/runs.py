@@ -1,0 +1,169 @@
+"""Finding or creating the experiment and its runs, and updating them in place."""
+
+import itertools
+import json
+import math
+import tempfile
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from mlflow.entities import ExperimentTag, Metric, Param, RunStatus, RunTag, ViewType
+
+from cafe_adapters.fingerprints import digest
+from cafe_adapters.store.record import Record
+from cafe_adapters.tracking.connection import Connection, pages
+from cafe_adapters.tracking.names import RUN_KEY, clip, short_name, with_safe_keys
+
+STUDY = "study"
+"""The part that the parent run plays. A child's part is its configuration's key."""
+
+_PART = "cafe.part"
+_NOTE = "mlflow.note.content"
+_END_OF_NOTE = "\n\n*Logging again rewrites the text above this line, and keeps what follows it.*"
+_LONGEST_TAG = 8000
+_BATCH = 100
+_FOLDERS = ("tables", "plots")
+
+
+@dataclass
+class Content:
+    """All that a run should show. Numbers that are `None` or not finite are left out."""
+
+    name: str
+    note: str = ""
+    params: dict[str, str] = field(default_factory=dict)
+    metrics: dict[str, Any] = field(default_factory=dict)
+    tags: dict[str, str] = field(default_factory=dict)
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    files: dict[str, bytes] = field(default_factory=dict)
+
+
+def find_experiment(store: Any, study: str) -> tuple[str, Any]:
+    """The name of a study's experiment, and the experiment if it exists."""
+    base = short_name(study)
+    # A deleted experiment keeps its name.
+    names = itertools.chain([base], (f"{base} ({number})" for number in itertools.count(2)))
+    found = ((name, store.get_experiment_by_name(name)) for name in names)
+    return next(pair for pair in found if not pair[1] or pair[1].lifecycle_stage == "active")
+
+
+class Runs:
+    """The MLflow runs of one stored run."""
+
+    def __init__(self, connection: Connection, record: Record) -> None:
+        self._connection, self._store, self._record = connection, connection.store, record
+        self.experiment_id = self._experiment()
+        self._unseen = list(
+            pages(
+                self._store.search_runs,
+                experiment_ids=[self.experiment_id],
+                filter_string=f"tags.`{RUN_KEY}` = '{record.uid}'",
+                run_view_type=ViewType.ACTIVE_ONLY,
+            )
+        )
+
+    def open(self, part: str, name: str, *, order: int) -> Any:
+        """The run that plays this part. The UI lists runs of a lower `order` first."""
+        for run in self._unseen:
+            if run.data.tags.get(_PART) == part:
+                self._unseen.remove(run)
+                return run
+        return self._store.create_run(
+            experiment_id=self.experiment_id,
+            user_id="cafe-adapters",
+            start_time=int(self._record.started_at * 1000) - order,
+            tags=[RunTag(RUN_KEY, self._record.uid), RunTag(_PART, part)],
+            run_name=short_name(name),
+        )
+
+    def write(self, run: Any, content: Content) -> None:
+        """Make a run show `content`, and nothing that an earlier logging left."""
+        paths = {f"tables/{name}.json": table for name, table in content.tables.items()}
+        # Not `log_table`, which appends.
+        files = {path: _table_json(table) for path, table in paths.items()} | content.files
+        listed = json.dumps([{"path": path, "type": "table"} for path in paths])
+        kept = run.data.tags.get(_NOTE, "").rpartition(_END_OF_NOTE)[2]
+        tags = {
+            RUN_KEY: self._record.uid,
+            _PART: run.data.tags[_PART],
+            "mlflow.loggedArtifacts": listed,
+            **content.tags,
+        }
+        if content.note:
+            room = max(_LONGEST_TAG - len(kept) - len(_END_OF_NOTE), 1)
+            tags[_NOTE] = clip(content.note, room) + _END_OF_NOTE + kept
+        self._write_files(run, files)
+        self._write_values(run, content, tags)
+
+    def close(self, run: Any, *, complete: bool, ended_at: float) -> None:
+        status = RunStatus.FINISHED if complete else RunStatus.KILLED
+        self._store.update_run_info(run.info.run_id, status, int(ended_at * 1000), None)
+
+    def remove_stale(self) -> None:
+        """Move the runs that were not opened to MLflow's bin."""
+        for run in self._unseen:
+            self._store.delete_run(run.info.run_id)
+
+    def _experiment(self) -> str:
+        name, experiment = find_experiment(self._store, self._record.spec["name"])
+        if experiment is not None:
+            return str(experiment.experiment_id)
+        # By default files would go under the working directory, wherever the database is.
+        database = self._connection.address.file
+        folder = database and (database.parent / "mlruns" / f"cafe-{digest(name)[:8]}").as_uri()
+        kind = ExperimentTag("mlflow.experimentKind", "genai_development")
+        return str(self._store.create_experiment(name, folder, [kind]))
+
+    def _write_values(self, run: Any, content: Content, tags: Mapping[str, str]) -> None:
+        run_id, old = run.info.run_id, run.data
+        numbers = {
+            key: float(value)
+            for key, value in with_safe_keys(content.metrics).items()
+            if value is not None and math.isfinite(value)
+        }
+        # A metric cannot be deleted, so one that no longer applies becomes NaN.
+        gone = {key: math.nan for key in old.metrics if key not in numbers}
+        now = int(time.time() * 1000)
+        metrics = [
+            Metric(key, value, now, 0)
+            for key, value in (gone | numbers).items()
+            if repr(old.metrics.get(key)) != repr(value)
+        ]
+        params = [
+            Param(key, clip(value, 6000))
+            for key, value in with_safe_keys(content.params).items()
+            if key not in old.params
+        ]
+        clipped = {key: clip(value, _LONGEST_TAG) for key, value in tags.items()}
+        changed = [
+            RunTag(key, value) for key, value in clipped.items() if old.tags.get(key) != value
+        ]
+        for key in old.tags.keys() - tags.keys():
+            if key.startswith("cafe."):
+                self._store.delete_tag(run_id, key)
+        for start in range(0, max(map(len, (metrics, params, changed))), _BATCH):
+            part = slice(start, start + _BATCH)
+            self._store.log_batch(run_id, metrics[part], params[part], changed[part])
+
+    def _write_files(self, run: Any, files: Mapping[str, bytes]) -> None:
+        repository = self._connection.artifacts(run)
+        if "mlflow.loggedArtifacts" in run.data.tags:
+            for folder in _FOLDERS:
+                for each in repository.list_artifacts(folder):
+                    if each.path not in files:
+                        repository.delete_artifacts(each.path)
+        with tempfile.TemporaryDirectory() as staging:
+            for path, data in files.items():
+                Path(staging, path).parent.mkdir(exist_ok=True)
+                Path(staging, path).write_bytes(data)
+            repository.log_artifacts(staging)
+
+
+def _table_json(table: pd.DataFrame) -> bytes:
+    """The layout that the UI reads as a table. JSON has no infinity, so that becomes text."""
+    table = table.replace({math.inf: "inf", -math.inf: "-inf"})
+    return table.to_json(orient="split", index=False, double_precision=15).encode()

@@ -1,0 +1,143 @@
+"""One answer as MLflow spans: the whole answer, and under it a span for each stage."""
+
+import json
+from base64 import b64encode
+from typing import Any, NamedTuple
+
+from cafe_adapters.store.record import StoredCell
+from cafe_adapters.tracking.names import clip
+from cafe_adapters.values import valid_text
+
+ROOT_NAME = "answer"
+SPAN_TYPE = "mlflow.spanType"
+TOKENS = "mlflow.chat.tokenUsage"
+COST = "mlflow.llm.cost"
+MODEL = "mlflow.llm.model"
+
+_SPAN_TYPES = {"model": "LLM", "retriever": "RETRIEVER", "tool": "TOOL", "http": "TOOL"}
+_dumps = json.JSONEncoder(ensure_ascii=False).encode
+
+
+class Span(NamedTuple):
+    """One span. `number` counts from 1 within its trace."""
+
+    trace_id: str
+    number: int
+    parent: int | None
+    name: str
+    start_ns: int
+    end_ns: int
+    error: str
+    attributes: dict[str, Any]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The form that MLflow stores, and that its `Span.from_dict` reads."""
+        attributes = {"mlflow.traceRequestId": self.trace_id, **self.attributes}
+        return {
+            "trace_id": _encoded(int(self.trace_id.removeprefix("tr-"), 16), 16),
+            "span_id": _encoded(self.number, 8),
+            "parent_span_id": self.parent and _encoded(self.parent, 8),
+            "name": self.name,
+            "kind": "SPAN_KIND_INTERNAL",
+            "start_time_unix_nano": self.start_ns,
+            "end_time_unix_nano": self.end_ns,
+            "events": [],
+            "status": {
+                "code": "STATUS_CODE_ERROR" if self.error else "STATUS_CODE_OK",
+                "message": self.error,
+            },
+            "attributes": {name: valid_text(_dumps(value)) for name, value in attributes.items()},
+            "links": [],
+        }
+
+
+def answer_spans(trace_id: str, cell: StoredCell) -> list[Span]:
+    """The spans of a cell that was read with its details."""
+    answer = cell.answer
+    details = json.loads(answer.details or "{}")
+    whole = {
+        "name": ROOT_NAME,
+        "start_s": 0.0,
+        "latency_s": answer.latency_s or 0.0,
+        "error": answer.error,
+    }
+    attributes = {
+        SPAN_TYPE: "CHAIN",
+        # The UI pairs answers whose inputs are the same text, so the configuration stays out.
+        "mlflow.spanInputs": {
+            "question": cell.item["text"],
+            "item": cell.item["id"],
+            "replicate": answer.replicate,
+        },
+        "mlflow.spanOutputs": shown_output(cell),
+        "configuration": cell.configuration["levels"],
+        "fields": details.get("fields") or None,
+        "attempts": answer.n_attempts,
+    }
+    spans = [_span(trace_id, 1, None, answer.started_at, whole, attributes)]
+    for number, stage in enumerate(details.get("stages", ()), start=2):
+        parent = stage.get("parent", -1) + 2
+        attributes = _describe(stage, priced=answer.cost_usd is not None)
+        spans.append(_span(trace_id, number, parent, answer.started_at, stage, attributes))
+    return spans
+
+
+def shown_output(cell: StoredCell) -> Any:
+    """The answer, or else why there is none."""
+    answer = cell.answer
+    if answer.output is None:
+        return f"[{answer.status}] {answer.error}"
+    return json.loads(answer.output)
+
+
+def _describe(stage: dict[str, Any], *, priced: bool) -> dict[str, Any]:
+    attributes = {
+        SPAN_TYPE: _SPAN_TYPES.get(stage["kind"], "CHAIN"),
+        "mlflow.spanInputs": stage.get("input"),
+        "mlflow.spanOutputs": stage.get("output"),
+        "shared_call": stage.get("shared"),
+        "first_token_s": stage.get("first_token_s"),
+    }
+    if "passages" in stage:
+        attributes["mlflow.spanOutputs"] = [
+            {
+                "page_content": each["text"],
+                "id": each.get("id"),
+                "metadata": each.get("metadata", {}),
+            }
+            for each in stage["passages"]
+        ]
+    if tokens := {name: stage[name] for name in ("input_tokens", "output_tokens") if name in stage}:
+        attributes[TOKENS] = {**tokens, "total_tokens": sum(tokens.values())}
+    if priced and "cost_usd" in stage:
+        attributes[COST] = {"total_cost": stage["cost_usd"]}
+        attributes[MODEL] = clip(stage.get("model") or "", 250) or None
+    else:
+        # Under its own key, MLflow would download a price list and show a cost that we do not.
+        attributes["model"] = stage.get("model")
+    return attributes
+
+
+def _span(
+    trace_id: str,
+    number: int,
+    parent: int | None,
+    origin: float,
+    stage: dict[str, Any],
+    attributes: dict[str, Any],
+) -> Span:
+    start = int(origin * 1e9) + int(stage["start_s"] * 1e9)
+    return Span(
+        trace_id,
+        number,
+        parent,
+        name=clip(stage["name"], 250),
+        start_ns=start,
+        end_ns=start + int(stage["latency_s"] * 1e9),
+        error=clip(stage.get("error") or "", 5000),
+        attributes={name: value for name, value in attributes.items() if value is not None},
+    )
+
+
+def _encoded(number: int, size: int) -> str:
+    return b64encode(number.to_bytes(size)).decode()
