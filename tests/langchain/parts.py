@@ -33,6 +33,7 @@ def store():
 
 
 def chat(server, model="small", **settings):
+    settings = {"api_key": "test-key-not-real", **settings}
     return ChatOpenAI(model=model, base_url=server.base_url, **settings)
 
 

@@ -58,7 +58,7 @@ class Build:
         phrases: For each prompt knob, words that a model must be sent.
         varied: The user's model objects that the configuration changes, by name.
         blocking: It cannot be awaited.
-        converses: It keeps conversations, so each cell needs its own id.
+        ids: The configurable keys, such as `thread_id`, that take each cell's own id.
     """
 
     def __init__(self, root: Node, choices: dict[Node, Choice], library: Library) -> None:
@@ -67,13 +67,19 @@ class Build:
         self.watched: set[str] = set()
         self.phrases: dict[str, str] = {}
         self.varied: dict[str, Any] = {}
-        self.blocking = self.converses = self._has_model = False
+        self.ids: set[str] = set()
+        self.blocking = self._has_model = False
         self.runnable = self._tree(root, frozenset())
         if self._has_model:
             self.watched.update(self.phrases)
 
     def _tree(self, root: Node, marks: Marks) -> Any:
-        self.blocking |= any(blocks(node.value) for node in root.below())
+        for node in root.below(fixed=True):
+            self.blocking |= blocks(node.value)
+            if node.kind == "graph":
+                self.ids.add("thread_id")
+            elif is_a(node.value, "RunnableWithMessageHistory"):
+                self.ids.update(spec.id for spec in node.value.history_factory_config)
         return self._build(root, marks)
 
     def _build(self, node: Node, marks: Marks) -> Any:
@@ -131,7 +137,6 @@ class Build:
             return rebound(node, twin)
         elif queues(node.value):
             give_threads(twin)
-        self.converses |= node.kind == "graph" or is_a(twin, "RunnableWithMessageHistory")
         return twin
 
     def _model(self, node: Node, choice: Choice, marks: Marks) -> Any:

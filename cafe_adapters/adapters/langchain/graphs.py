@@ -14,7 +14,8 @@ def _of_the_cell(name: str) -> Any:
         observer = OBSERVER.get()
         if observer is None:
             return getattr(saver.outside, name)
-        return getattr(observer.checkpoints.setdefault(saver.outside, InMemorySaver()), name)
+        kept, own = observer.checkpoints, saver.outside
+        return getattr(kept.get(own) or kept.setdefault(own, InMemorySaver()), name)
 
     return property(read, lambda saver, value: None)
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from types import FunctionType
 from typing import Any
 
+from langchain_core.messages import BaseMessage
 from langchain_core.vectorstores import VectorStore
 from pydantic import BaseModel
 
@@ -28,7 +29,8 @@ class Identity:
     def under(self, decided: Mapping[Node, Mapping[str, Any]]) -> list[Any]:
         """What is left to identify when a configuration decides these settings of these parts."""
         numbers = {self._root: 0}
-        order, found = [self._root], []
+        order = [self._root]
+        found: list[Any] = []
         for node in order:
             levels = decided.get(node, {})
             if WHOLE in levels and node.kind not in ("alternatives", "prompt"):
@@ -70,7 +72,9 @@ def _own(node: Node) -> dict[str, str]:
     held: dict[str, Any] = {"class": type(value).__qualname__}
     if node.kind == "step":
         return {"step": node.name}
-    if node.kind == "prompt":
+    if isinstance(value, BaseMessage):  # its id is drawn at random
+        held["text"] = value.content
+    elif node.kind == "prompt":
         held |= {"text": value, "partials": getattr(value, "partial_variables", None)}
     elif is_a(value, "_ConfigurableModel"):
         held |= {**value._default_config, "queued": value._queued_declarative_operations}

@@ -8,13 +8,14 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessageChunk, BaseMessage
 
 from cafe_adapters.adapters.langchain import models
-from cafe_adapters.adapters.langchain.objects import inherits
 from cafe_adapters.adapters.langchain.observer import note_request
 from cafe_adapters.adapters.langchain.records import note_reply, shown
-from cafe_adapters.adapters.langchain.taps import Tap, frozen, tapped
+from cafe_adapters.adapters.langchain.taps import Tap, copied, frozen, tapped
 from cafe_adapters.adapters.langchain.threads import off_loop
 from cafe_adapters.errors import FactorError
 from cafe_adapters.execution.cell import Stage, current_cell
+
+_BLOCKING = ("LLM", "BaseLLM", "BaseChatModel", "SimpleChatModel")
 
 
 @dataclass(eq=False)
@@ -56,12 +57,12 @@ class ModelTap(Tap):
 
         with self.begin(model, request, arguments) as stage:
             key = self.share_key(model, request, arguments, manager)
-            return note_reply(stage, stage.share_sync(key, send) if key else send())
+            return note_reply(stage, stage.share_sync(key, send, copy=copied) if key else send())
 
     async def acall(
         self, model: Any, method: str, request: list[Any], manager: Any, given: Any
     ) -> Any:
-        if inherits(model, "_agenerate", "BaseChatModel") or _blocks(self.cls):
+        if _blocks(self.cls):
             manager = manager and manager.get_sync()
             return await off_loop(self.call, model, f"_{method[2:]}", request, manager, given)
         arguments = models.without(given, self.levels)
@@ -74,21 +75,20 @@ class ModelTap(Tap):
 
         with self.begin(model, request, arguments) as stage:
             key = self.share_key(model, request, arguments, manager)
-            return note_reply(stage, await (stage.share(key, send) if key else send()))
+            return note_reply(stage, await (stage.share(key, send, copy=copied) if key else send()))
 
 
 def _blocks(cls: Any) -> bool:
     """Whether the class's async form only sends its blocking form to the default executor."""
     method = getattr(cls, "_acall", None) or cls._agenerate
-    return method.__qualname__.split(".")[0] in ("LLM", "BaseLLM", "SimpleChatModel")
+    return method.__qualname__.split(".")[0] in _BLOCKING
 
 
 def _message_key(message: BaseMessage | str) -> Hashable:
     if isinstance(message, str):
         return message
-    held = vars(message)
     local = ("id", "usage_metadata", "response_metadata", "artifact")
-    sent = {name: value for name, value in held.items() if name not in local}
+    sent = {name: value for name, value in vars(message).items() if value and name not in local}
     return frozen(sent), message.response_metadata.get("id")  # the provider's, and may be sent
 
 

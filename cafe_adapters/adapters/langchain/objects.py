@@ -20,6 +20,7 @@ from cafe_adapters.fingerprints import is_users
 T = TypeVar("T")
 
 MAX_ENTRIES = 1_000  # a longer list or dict is data, not a set of components
+ATOMS = frozenset({str, int, float, bool, type(None)})
 # Working state, and a compiled graph's source, which it no longer runs.
 _IGNORED = {"builder", "_repr", "_history_chain", "callbacks", "schema_to_mapper"}
 _FRAMEWORK_HOLDERS = ("PregelNode", "AgentMiddleware", "BaseDocumentCompressor", "BranchSpec")
@@ -60,7 +61,8 @@ class _Globals(dict[str, Any]):
 
 def is_a(value: Any, *names: str) -> bool:
     """`isinstance` by class name, for classes of packages that may not be installed."""
-    return not _class_names(type(value)).isdisjoint(names)
+    cls: type = type(value)
+    return not _class_names(cls).isdisjoint(names)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -83,8 +85,10 @@ def instructions(code: CodeType) -> Iterator[dis.Instruction]:
 def contents(value: Any) -> dict[Slot, Any]:
     """What `value` holds. Data, clients and other libraries' objects hold nothing."""
     if isinstance(value, dict | list | tuple):
-        entries = value.items() if isinstance(value, dict) else enumerate(value)
-        return {Slot("item", k): v for k, v in entries} if len(value) <= MAX_ENTRIES else {}
+        values = value.values() if isinstance(value, dict) else value
+        return (
+            {} if len(value) > MAX_ENTRIES or ATOMS.issuperset(map(type, values)) else _items(value)
+        )
     if isinstance(value, FunctionType):
         return _function_contents(value)
     if isinstance(value, MethodType):
@@ -97,6 +101,11 @@ def contents(value: Any) -> dict[Slot, Any]:
     if isinstance(value, _HOLDERS) or is_a(value, *_FRAMEWORK_HOLDERS) or is_users(type(value)):
         return _object_contents(value)
     return {Slot("fixed", "__wrapped__"): held["__wrapped__"]} if "__wrapped__" in held else {}
+
+
+def _items(value: dict | list | tuple) -> dict[Slot, Any]:
+    entries = value.items() if isinstance(value, dict) else enumerate(value)
+    return {Slot("item", key): each for key, each in entries}
 
 
 def _members(cls: type) -> dict[str, Any]:
@@ -112,12 +121,13 @@ def _members(cls: type) -> dict[str, Any]:
 
 def _object_contents(value: Any) -> dict[Slot, Any]:
     held = getattr(value, "__dict__", {})
-    ignored = _derived(type(value)) | (set() if is_users(type(value)) else _IGNORED)
+    cls: type = type(value)
+    ignored = _derived(cls) | (set() if is_users(cls) else _IGNORED)
     found = {Slot("attribute", name): each for name, each in held.items() if name not in ignored}
     if isinstance(value, BaseModel):
         private = value.__pydantic_private__ or {}
         found |= {Slot("private", name): each for name, each in private.items()}
-    for name, member in _members(type(value)).items():
+    for name, member in _members(cls).items():
         if name not in held:
             exchangeable = name != "__call__" and hasattr(value, "__dict__")
             found[Slot("member" if exchangeable else "fixed", name)] = member
@@ -170,12 +180,13 @@ def _is_users_module(name: str) -> bool:
 
 def shallow(value: T) -> T:
     """A copy that shares its attributes' values, without what a library has cached."""
+    cls: type = type(value)
     if isinstance(value, BaseModel):
         twin: Any = copy.copy(value)
     else:
-        twin = SimpleNamespace() if type(value) is SimpleNamespace else object.__new__(type(value))
+        twin = SimpleNamespace() if cls is SimpleNamespace else object.__new__(cls)
         vars(twin).update(vars(value))
-    for name in _derived(type(value)):
+    for name in _derived(cls):
         vars(twin).pop(name, None)
     return twin
 

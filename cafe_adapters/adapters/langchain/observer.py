@@ -17,7 +17,7 @@ from cafe_adapters.execution.cell import Cell, Stage, StageKind
 OBSERVER: ContextVar["Observer | None"] = ContextVar("cafe_observer", default=None)
 # Unlike a handler in the call's config, this one survives code that passes its own callbacks.
 # It does nothing outside a cell.
-register_configure_hook(OBSERVER, inheritable=True)  # type: ignore[arg-type]
+register_configure_hook(OBSERVER, inheritable=True)
 
 
 class Observer(BaseCallbackHandler):

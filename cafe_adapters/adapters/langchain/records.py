@@ -1,7 +1,8 @@
 """LangChain's messages, documents and replies as the plain data that stages hold."""
 
+import contextlib
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
 from langchain_core.documents import Document
@@ -24,24 +25,26 @@ def shown(value: Any, depth: int = 0) -> Any:
     """JSON data for any value. Objects that could hold a client appear only by their type."""
     if isinstance(value, _SCALARS):
         return value
+    if depth > _DEPTH:
+        return "<nested too deeply>"
+    if isinstance(value, list | tuple):
+        return [shown(each, depth + 1) for each in value]
+    if isinstance(value, dict):
+        return {str(k): v if type(v) is str else shown(v, depth + 1) for k, v in value.items()}
     if isinstance(value, BaseMessage):
         message = {"role": _ROLES.get(value.type, value.type), "content": value.content}
-        calls = getattr(value, "tool_calls", None)
+        calls = vars(value).get("tool_calls")
         return {**message, "tool_calls": shown(calls)} if calls else message
     if isinstance(value, Document):
         return passage(value)
     if isinstance(value, PromptValue):
         return value.to_string()
-    if depth > _DEPTH or isinstance(value, Runnable | type):
-        return f"<{type(value).__name__}>"
-    if isinstance(value, list | tuple):
-        return [shown(each, depth + 1) for each in value]
-    if (fields := fields_of(value)) is not None:
-        return {str(name): shown(each, depth + 1) for name, each in fields.items()}
-    try:
-        return plain(value) if not isinstance(value, Iterable) else f"<{type(value).__name__}>"
-    except (TypeError, ValueError):
-        return f"<{type(value).__name__}>"
+    if not isinstance(value, Runnable | type | Iterator):
+        if (fields := fields_of(value)) is not None:
+            return shown(dict(fields), depth)
+        with contextlib.suppress(TypeError, ValueError):
+            return plain(value)
+    return f"<{type(value).__name__}>"
 
 
 def fields_of(value: Any) -> Mapping[Any, Any] | None:
@@ -85,7 +88,8 @@ def note_reply(stage: Stage, result: T) -> T:
     first = reply.generations[0]
     first = first[0] if isinstance(first, list) else first
     message = getattr(first, "message", None)
-    stage.output = shown(message) if getattr(message, "tool_calls", None) else str(first.text)
+    calls = message and vars(message).get("tool_calls")
+    stage.output = shown(message) if calls else str(first.text)
     if stage.kind != "model":
         return result
     if usage := getattr(message, "usage_metadata", None):

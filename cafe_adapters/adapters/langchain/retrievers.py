@@ -13,7 +13,7 @@ from langchain_core.vectorstores import InMemoryVectorStore, VectorStore, Vector
 
 from cafe_adapters.adapters.langchain.objects import changed, inherits
 from cafe_adapters.adapters.langchain.records import gold_documents, passage, shown
-from cafe_adapters.adapters.langchain.taps import Tap, frozen, state, tapped
+from cafe_adapters.adapters.langchain.taps import Tap, copied, frozen, state, tapped
 from cafe_adapters.adapters.langchain.threads import off_loop
 from cafe_adapters.errors import FactorError
 from cafe_adapters.execution.cell import Stage
@@ -30,7 +30,7 @@ def settings(retriever: Any) -> dict[str, Any]:
     if isinstance(retriever, VectorStore):
         return {"k": None}  # the call decides
     own = {name: vars(retriever).get(name) for name in type(retriever).model_fields}
-    found = {
+    found: dict[str, Any] = {
         name: value
         for name, value in own.items()
         if isinstance(value, int | float) and not is_secret_name(name)
@@ -117,25 +117,22 @@ class RetrieverTap(Tap):
     def request(self, retriever: Any, query: Any, given: Any) -> tuple[Hashable, dict[str, Any]]:
         """The key for sharing a retriever's call, and its arguments without overrides."""
         arguments = {name: value for name, value in given.items() if name not in self.levels}
-        own = self.key if retriever is self.retriever else frozen(state(retriever))
-        return (type(retriever), own, frozen(query), frozen(arguments)), arguments
+        own = self.key if retriever is self.retriever else _key(retriever)
+        return (frozen(type(retriever)), own, frozen(query), frozen(arguments)), arguments
+
+
+def _key(retriever: Any) -> Hashable:
+    # A corpus or an index goes by identity: reading it through for each variant would be slow.
+    return tuple((name, frozen(value, 16)) for name, value in state(retriever).items())
 
 
 def _copier(stage: Stage) -> Callable[[list[Any]], list[Any]]:
     def copy(found: Any) -> Any:
         if any(each.parent is stage for each in stage.cell.stages):
             raise TypeError("it called a model, whose cost a cell that shared it would miss")
-        return _copied(found)
+        return copied(found)
 
     return copy
-
-
-def _copied(value: Any) -> Any:
-    if isinstance(value, Document):
-        return value.model_copy(update={"metadata": _copied(value.metadata)})
-    if type(value) in (list, tuple):
-        return type(value)(map(_copied, value))
-    return {k: _copied(v) for k, v in value.items()} if isinstance(value, dict) else value
 
 
 def _store_blocks(store: VectorStore) -> bool:
@@ -184,7 +181,7 @@ def recording_retriever(retriever: Any, tap: RetrieverTap) -> Any:
         searches |= {f"a{name}": _search(retriever, f"a{name}", tap) for name in _SEARCHES}
         return changed(retriever, **searches)
     tap.retriever = tapped(_configured(retriever, tap.levels, tap.name), _Recording, tap)
-    tap.key = frozen(state(tap.retriever))
+    tap.key = _key(tap.retriever)
     return tap.retriever
 
 

@@ -88,9 +88,7 @@ class LangChainSystem(System):
 
         async def answer(item: Item) -> Any:
             cell, given = current_cell(), inputs(item)
-            settings: RunnableConfig = {}
-            if build.converses:
-                settings["configurable"] = {"thread_id": cell.id, "session_id": cell.id}
+            settings: RunnableConfig = {"configurable": dict.fromkeys(build.ids, cell.id)}
             tokens = CELL.set(cell), OBSERVER.set(Observer(cell, build.phrases, build.varied))
             try:
                 if build.blocking:

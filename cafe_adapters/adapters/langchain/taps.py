@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, Field, SecretStr
 
-from cafe_adapters.adapters.langchain.objects import MAX_ENTRIES, changed
+from cafe_adapters.adapters.langchain.objects import ATOMS, MAX_ENTRIES, changed
 from cafe_adapters.execution.cell import Stage, StageKind, current_cell
 
 T = TypeVar("T", bound=BaseModel)
@@ -56,7 +56,7 @@ def _subclass(cls: type, mixin: type) -> type:
         "cafe_tap": Field(default=None, exclude=True, repr=False),
         "model_config": {"defer_build": True},
     }
-    return type(cls)(cls.__name__, (mixin, cls), namespace)  # type: ignore[misc]
+    return type(cls)(cls.__name__, (mixin, cls), namespace)
 
 
 class _Same:
@@ -72,17 +72,34 @@ class _Same:
         return isinstance(other, _Same) and other.value is self.value
 
 
-def frozen(value: Any) -> Hashable:
-    """A key for sharing: plain data by its value, and anything else by its identity."""
-    if value is None or isinstance(value, str | bytes | SecretStr):
+def frozen(value: Any, longest: int = MAX_ENTRIES) -> Hashable:
+    """A key for sharing: short plain data by its value, and anything else by its identity."""
+    kind = type(value)
+    if kind is str or value is None or kind is SecretStr:
         return value
-    if isinstance(value, int | float):
-        return type(value), value
-    if isinstance(value, dict) and len(value) <= MAX_ENTRIES:
-        return dict, *((key, frozen(each)) for key, each in value.items())
-    if isinstance(value, list | tuple) and len(value) <= MAX_ENTRIES:
-        return tuple(map(frozen, value))
+    if kind in ATOMS:
+        return repr(value), None  # apart from equal text, and 1 apart from True
+    if kind is dict and len(value) <= longest:
+        return dict, *[(k, v if type(v) is str else frozen(v, longest)) for k, v in value.items()]
+    if (kind is list or kind is tuple) and len(value) <= longest:
+        return tuple([frozen(each, longest) for each in value])
+    if isinstance(value, str | bytes):
+        return value
     return _Same(value)
+
+
+def copied(value: Any) -> Any:
+    """A reply or documents that one cell can change unseen by others. Far quicker than deepcopy."""
+    kind = type(value)
+    if kind is dict:
+        return {k: v if type(v) in ATOMS else copied(v) for k, v in value.items()}
+    if kind is list or kind is tuple:
+        return kind([v if type(v) in ATOMS else copied(v) for v in value])
+    if not isinstance(value, BaseModel):
+        return value
+    twin = value.__copy__()
+    vars(twin).update(copied(vars(value)))
+    return twin
 
 
 def state(component: BaseModel) -> dict[str, Any]:
