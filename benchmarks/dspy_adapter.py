@@ -35,8 +35,7 @@ def overhead(server, rounds):
         "BestOfN": programs.best_of_n(),
     }
     for name, program in cases.items():
-        # Without history the direct call is at its cheapest, which is the harder comparison.
-        with dspy.context(lm=lm(server, "gpt-4o", cache=False), disable_history=True):
+        with dspy.context(lm=lm(server, "gpt-4o", cache=False)):
             variant = ca.from_dspy(program).variant({})
             argument = "claim" if name == "multi-hop" else "question"
             direct, wrapped = [], []

@@ -100,6 +100,8 @@ def test_settings_code_and_data_change_the_fingerprint(server, monkeypatch):
         key(module(lambda self, question: self.ask(question=question.upper()), ask=predict())),
         key(with_corpus(["a"])),
         key(with_corpus(["b"])),
+        key(module(None, corpus=["a"] * 2_000)),
+        key(module(None, corpus=["a"] * 1_999 + ["b"])),
         key(with_demo(token="a")),
         key(with_demo(token="b")),
         key(with_tool(lambda x: x + 1)),

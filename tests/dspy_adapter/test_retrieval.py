@@ -7,7 +7,7 @@ import cafe_adapters as ca
 from cafe_adapters.errors import FactorError, InputError
 from cafe_adapters.execution.cell import RetrievalFinished
 from tests.dspy_adapter import programs
-from tests.dspy_adapter.model import answer, reply, run
+from tests.dspy_adapter.model import answer, reply, run, study
 from tests.dspy_adapter.programs import module
 from tests.server import Response
 
@@ -48,6 +48,13 @@ def test_passages_are_recorded_and_gold_ones_take_their_place(server, kind):
     assert cell.passages() == GOLD
 
 
+@pytest.mark.parametrize("read", [lambda r: r.passages, lambda r: [p["text"] for p in r]])
+def test_a_skipped_retriever_finds_nothing_but_gold(server, read):
+    assert answer(rag(hits, read), {"retrieve": None})[1].passages() == []
+    assert answer(rag(hits, read), {"retrieve": None}, gold=GOLD)[1].gold_used
+    assert ["golden words" in request.prompt for request in server.requests] == [False, True]
+
+
 def test_a_retrieval_only_run_reranks_but_never_generates(server):
     with pytest.raises(RetrievalFinished):
         answer(programs.best_of_n(SHAPES["reranker"]()), retrieval_only=True)
@@ -68,6 +75,18 @@ def test_k_wins_over_the_k_of_the_call(server):
 
     answer(module(forward, retrieve=dspy.Retrieve(), respond=programs.predict()), {"retrieve.k": 2})
     assert server.requests[0].prompt.count("passage-") == 2
+
+
+def test_a_k_that_is_handed_on_is_not_derived_twice():
+    program = module(lambda self, q: self.retrieve(q, k=self.k), retrieve=dspy.Retrieve(), k=5)
+    knobs = ca.from_dspy(program).knobs
+    assert (knobs["k"].derived, knobs["retrieve.k"].derived) == (False, True)
+
+
+def test_gold_context_in_a_study(server):
+    rows = [{"question": "cats", "answer": "a", "gold_passages": ["golden words"]}]
+    study(programs.RAG(), {"model": ["a", "b"]}, dataset=rows).run(gold_context=True, track=False)
+    assert sorted("golden words" in request.prompt for request in server.requests) == [0, 0, 1, 1]
 
 
 def test_a_k_that_the_index_ignores_is_refused():

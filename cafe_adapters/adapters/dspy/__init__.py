@@ -2,7 +2,7 @@
 
 `graph` walks and copies a program, `parts` names what it finds, and `knobs` says what can vary.
 `edits` puts a configuration into a copy. `variant` runs that copy once per cell, with the hooks
-of `predictors`, `retrievers` and `models` around its calls.
+of `predictors`, `retrievers` and `calls` around its calls.
 """
 
 from cafe_adapters.errors import require

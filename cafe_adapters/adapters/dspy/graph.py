@@ -20,8 +20,9 @@ from cafe_adapters.fingerprints import is_users
 LARGEST = 1_000
 """A container with more entries is data: it is neither searched nor copied."""
 
-_SCALARS = frozenset({str, int, float, bool, bytes, type(None)})
+SCALARS = frozenset({str, int, float, bool, bytes, type(None)})
 _MUTABLE = (list, dict, set, deque)
+_IMMUTABLE = (tuple, MethodType, functools.partial)
 _NOT_CHILDREN = {"history", "callbacks"}
 _OF_A_PREDICTOR = {"lm", "signature", "demos", "traces", "train", "config", "fields"}
 # These modules wrap one other. The pair is a single stage, under the outer one's name.
@@ -80,7 +81,7 @@ class Graph:
                 name += "_"
             taken.add(name)
             self.named.append((name, node))
-            edges[id(node)] = [e for e in _edges_of(node) if type(e.child) not in _SCALARS]
+            edges[id(node)] = [e for e in _edges_of(node) if type(e.child) not in SCALARS]
             for how, key, child in edges[id(node)]:
                 if how in ("global", "closure"):
                     far.append((key, child, False))
@@ -108,16 +109,17 @@ class Graph:
 
         def copied(node: Any) -> Any:
             key = id(node)
-            if key in copies or key not in self._kept or isinstance(node, dspy.BaseLM):
+            if key in copies or key not in self._kept or issubclass(type(node), dspy.BaseLM):
                 return copies.get(key, node)
-            if isinstance(node, tuple | MethodType | functools.partial):
+            if issubclass(type(node), _IMMUTABLE):
                 made = _rebuilt(node, copied)
                 return copies.setdefault(key, Function(made) if key in wrap else made)
             # The copy is registered before its children are made: they may lead back to it.
             made = _shell(node, self._edges[key])
             copies[key] = Function(made) if key in wrap else made
-            for name in self._state[key]:
-                vars(made)[name] = _fresh(vars(node)[name])
+            if state := self._state[key]:
+                held = vars(made)
+                held.update({name: _fresh(held[name]) for name in state})
             for how, name, child in self._edges[key]:
                 unbound = how == "method" and id(child) in given
                 _attach(made, "attribute" if unbound else how, name, copied(child))
@@ -164,9 +166,10 @@ def _edges_of(node: Any) -> Iterator[Edge]:
     if isinstance(node, dict | list | tuple):
         if len(node) <= LARGEST:
             pairs = node.items() if isinstance(node, dict) else enumerate(node)
-            yield from (Edge("entry", k, v) for k, v in pairs if type(v) not in _SCALARS)
+            yield from (Edge("entry", k, v) for k, v in pairs if type(v) not in SCALARS)
     elif isinstance(node, FunctionType):
-        if is_users(node) or names_used(node.__code__, "LOAD_DEREF") in _DSPY_CLOSURES:
+        # DSPy keeps some of the user's things in closures, such as BestOfN's reward function.
+        if is_users(node) or (node.__module__ or "").startswith("dspy."):
             yield from _variables(node)
     elif isinstance(node, MethodType):
         yield from (Edge("slot", None, each) for each in (node.__self__, node.__func__))
@@ -183,10 +186,6 @@ def _edges_of(node: Any) -> Iterator[Edge]:
         for name, method in methods(type(node)).items():
             if name not in held and not name.startswith("__"):
                 yield Edge("method", name, method)
-
-
-# BestOfN and Refine hide the user's reward function in a lambda of their own.
-_DSPY_CLOSURES = {("reward_fn",)}
 
 
 class Function:
@@ -218,7 +217,7 @@ def _is_holder(node: Any) -> bool:
 def _variables(function: FunctionType) -> Iterator[Edge]:
     code = function.__code__
     # A copy reads a snapshot of the globals, so one that assigns to them is left as it is.
-    if not names_used(code, "STORE_GLOBAL"):
+    if is_users(function) and not names_used(code, "STORE_GLOBAL"):
         for name in names_used(code, "LOAD_GLOBAL"):
             if name in function.__globals__:
                 yield Edge("global", name, function.__globals__[name])
@@ -228,7 +227,7 @@ def _variables(function: FunctionType) -> Iterator[Edge]:
 
 
 def _shell(node: Any, edges: list[Edge]) -> Any:
-    if isinstance(node, FunctionType):
+    if type(node) is FunctionType:
         own = {edge.key for edge in edges if edge.how == "closure"}
         cells = zip(node.__code__.co_freevars, node.__closure__ or (), strict=True)
         closure = tuple(CellType() if name in own else cell for name, cell in cells)
@@ -288,8 +287,8 @@ def _is_small(container: Any) -> bool:
 
 
 def _fresh(container: Any) -> Any:
-    made = copy.copy(container)
-    if isinstance(made, dict | list):
+    made = container.copy() if type(container) in _MUTABLE else copy.copy(container)
+    if made and isinstance(made, dict | list):
         for key, value in container.items() if isinstance(made, dict) else enumerate(container):
             if isinstance(value, _MUTABLE):
                 made[key] = _fresh(value)

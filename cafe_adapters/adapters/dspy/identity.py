@@ -8,7 +8,7 @@ from typing import Any
 import dspy
 import pydantic
 
-from cafe_adapters.adapters.dspy.graph import Function
+from cafe_adapters.adapters.dspy.graph import LARGEST, Function
 from cafe_adapters.adapters.dspy.models import address
 from cafe_adapters.adapters.dspy.parts import LIBRARY_RETRIEVERS, Program
 from cafe_adapters.adapters.dspy.state import read_state
@@ -45,7 +45,10 @@ def identify(value: Any) -> Any:
 
 
 def identify_program(program: Program) -> Any:
-    """Of a copy that has never been called."""
+    """Of a copy that has never been called, and is not used afterwards."""
+    for part in program.parts.values():
+        if isinstance(part.outer, dspy.Module):
+            vars(part.outer).update(_digested(vars(part.outer)))
     found = []
     for name, node in program.graph.named:
         if isinstance(node, (dspy.BaseLM, dspy.SignatureMeta, *LIBRARY_RETRIEVERS)):
@@ -63,6 +66,15 @@ def identify_program(program: Program) -> Any:
         elif callable(node) or (program.graph.keeps(node) and is_users(type(node))):
             found.append([name, describe(node)])
     return _without_history(found)
+
+
+def _digested(attributes: dict[str, Any]) -> dict[str, Any]:
+    """A digest in place of each long list of texts, which would be slow to describe."""
+    return {
+        name: [digest_text("\0".join(value))]
+        for name, value in attributes.items()
+        if type(value) is list and len(value) > LARGEST and set(map(type, value)) == {str}
+    }
 
 
 def _without_history(data: Any) -> Any:

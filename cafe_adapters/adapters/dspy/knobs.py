@@ -1,6 +1,7 @@
 """The knobs of a program: their names, current values and suggested levels."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import dspy
@@ -93,7 +94,18 @@ def current_sampling(part: Part, lm: Any, setting: str) -> Any:
     return sampling(lm.kwargs, setting) if own is None and lm else own
 
 
-def describe_knob(target: Target, program: Program, ambient: Mapping[str, Any]) -> Knob:
+def describe_knobs(program: Program, ambient: Mapping[str, Any]) -> dict[str, Knob]:
+    """The knobs to show, with their current values and suggested levels."""
+    listed = {name: each for name, each in targets(program, ambient["lm"]).items() if each.listed}
+    knobs = {name: _knob(each, program, ambient) for name, each in listed.items()}
+    # One k is often handed on to another, which would mask it if a derived study varied both.
+    sizes = [name for name, knob in knobs.items() if knob.kind == "k" and knob.levels]
+    for name in sorted(sizes, key=lambda name: listed[name].setting != "k")[1:]:
+        knobs[name] = replace(knobs[name], derived=False)
+    return knobs
+
+
+def _knob(target: Target, program: Program, ambient: Mapping[str, Any]) -> Knob:
     part, setting, lm = target.part, target.setting, ambient["lm"]
     if setting == "adapter":
         name = type(ambient["adapter"]).__name__ if ambient["adapter"] else ADAPTERS[0]

@@ -1,15 +1,36 @@
 """Reading passages out of what a retriever returns, and writing others in the same shape."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any
 
 import dspy
 
+from cafe_adapters.adapters.dspy.graph import SCALARS
 from cafe_adapters.values import Passage
 
 _LISTS = ("passages", "context", "docs", "documents", "results")
 _TEXTS = ("long_text", "text", "content", "page_content", "passage")
 _IDS = ("id", "pid", "doc_id")
+
+
+class Texts(list[Any]):
+    """What a skipped retriever returns. Its own shape is unknown, so this passes for the usual
+    ones: a list, or a prediction with `passages`."""
+
+    def __getattr__(self, name: str) -> list[Any]:
+        if name.startswith("_") or name in ("toDict", "tolist"):
+            raise AttributeError(name)
+        return list(self)
+
+
+class _Text(str):
+    """A gold passage in `Texts`, which also passes for an entry with `long_text` or `text`."""
+
+    long_text = text = property(str)
+
+    def __getitem__(self, key: Any) -> str:
+        return str(self) if key in _TEXTS else super().__getitem__(key)
 
 
 def read_passages(result: Any) -> list[Passage] | None:
@@ -35,9 +56,20 @@ def with_passages(result: Any, passages: list[Passage]) -> Any:
             if parallel in fields:
                 fields[parallel] = [value] * len(passages)
         return type(result)(**fields)
+    if isinstance(result, Texts):
+        return Texts(_Text(passage["text"]) for passage in passages)
     if not result or isinstance(result[0], str):
         return [passage["text"] for passage in passages]
     return [_like(result[0], passage) for passage in passages]
+
+
+def copy_result(result: Any) -> Any:
+    """A deep copy, made quickly for the usual prediction that holds lists of texts and numbers."""
+    if type(result) is dspy.Prediction:
+        fields = result.items()
+        if all(type(each) is list and SCALARS.issuperset(map(type, each)) for _, each in fields):
+            return dspy.Prediction(**{name: each.copy() for name, each in fields})
+    return copy.deepcopy(result)
 
 
 def _list_field(result: Any) -> str | None:

@@ -5,15 +5,16 @@ everything that could override them: a pinned LM, `dspy.context`, a call's `conf
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import dspy
 from dspy.adapters.utils import _get_adapter
 
 from cafe_adapters.adapters.dspy.models import Models, remember_options
 from cafe_adapters.adapters.dspy.run import Call, Hook, Run
+from cafe_adapters.adapters.dspy.settings import Using, in_force
 from cafe_adapters.errors import FactorError
 
 _ALTERED = ("dropped", "clamped", "substituted")
@@ -26,7 +27,6 @@ class Step(Hook):
     Attributes:
         levels: The `model` and sampling settings to apply, each with the knob that sets it.
         expected: The `instructions`, `demos` and `module` that the predictor was given, likewise.
-        lost_reasoning: It is a ChainOfThought that now runs as a Predict.
     """
 
     name: str
@@ -34,18 +34,12 @@ class Step(Hook):
     adapter: Any = None
     levels: dict[str, tuple[str, Any]] = field(default_factory=dict)
     expected: dict[str, tuple[str, Any]] = field(default_factory=dict)
-    lost_reasoning: bool = False
 
-    @contextmanager
-    def around(self, call: Call) -> Iterator[None]:
-        adapter = _get_adapter()
-        # Refine wraps the adapter that is in force, and its hints must still get through.
-        if not isinstance(adapter, Tap):
-            adapter = Tap(adapter)
-        with dspy.context(cafe_step=self, adapter=adapter):
-            yield
-        if self.lost_reasoning and isinstance(call.result, dspy.Prediction):
-            call.result["reasoning"] = ""  # the code around it may read this field
+    def around(self, call: Call) -> AbstractContextManager[None]:
+        # Refine wraps the Tap in a subclass, whose hints must still get through.
+        if isinstance(in_force()["adapter"], Tap):
+            return Using(cafe_step=self)
+        return Using(cafe_step=self, adapter=Tap(_get_adapter()))
 
     def steer(self, run: Run, lm: Any, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         """The model and options to call with."""
@@ -106,6 +100,15 @@ class Step(Hook):
             run.cell.arrived.add("adapter")
 
 
+class EmptyReasoning(Hook):
+    """For a ChainOfThought that runs as a Predict: the code around it may read this field."""
+
+    @contextmanager
+    def around(self, call: Call) -> Iterator[None]:
+        yield
+        call.result["reasoning"] = ""
+
+
 def always_reasons(lm: Any, options: dict[str, Any]) -> bool:
     """Whether the model reasons natively whether or not the signature asks it to."""
     effort = {**lm.kwargs, **options}.get("reasoning_effort")
@@ -131,25 +134,33 @@ class Tap:
         return getattr(self._adapter, name)
 
     def __call__(self, lm: Any, lm_kwargs: Any, signature: Any, demos: Any, inputs: Any) -> Any:
-        with self._steered(lm, lm_kwargs, signature, demos) as (adapter, lm, options):
-            return adapter(lm, options, signature, demos, inputs)
+        with _Steered() as steered:
+            lm, options = steered.call(lm, lm_kwargs, signature, demos)
+            return (steered.step.adapter or self._adapter)(lm, options, signature, demos, inputs)
 
     async def acall(self, lm: Any, lm_kwargs: Any, signature: Any, demos: Any, inputs: Any) -> Any:
-        with self._steered(lm, lm_kwargs, signature, demos) as (adapter, lm, options):
+        with _Steered() as steered:
+            lm, options = steered.call(lm, lm_kwargs, signature, demos)
+            adapter = steered.step.adapter or self._adapter
             return await adapter.acall(lm, options, signature, demos, inputs)
 
-    @contextmanager
-    def _steered(
-        self, lm: Any, options: Any, signature: Any, demos: Any
-    ) -> Iterator[tuple[Any, Any, Any]]:
-        run, step = dspy.settings.cafe_run, dspy.settings.get("cafe_step")
-        found = step is not None
-        step = step or dspy.settings.cafe_other_steps
-        try:
-            step.check(run, signature, demos)
-            lm, options = step.steer(run, lm, options)
-            with nullcontext() if found else dspy.context(cafe_step=step):
-                yield step.adapter or self._adapter, lm, options
-        except Exception as error:
-            run.notice(step.name, error)
-            raise
+
+class _Steered:
+    """One pass through the adapter, under the step of its predictor or the program-wide one."""
+
+    def __enter__(self) -> Self:
+        settings = in_force()
+        self.run: Run = settings["cafe_run"]
+        self.step: Step = settings["cafe_step"] or settings["cafe_other_steps"]
+        self._using = Using(cafe_step=self.step)
+        self._using.__enter__()
+        return self
+
+    def call(self, lm: Any, options: Any, signature: Any, demos: Any) -> tuple[Any, Any]:
+        self.step.check(self.run, signature, demos)
+        return self.step.steer(self.run, lm, options)
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._using.__exit__()
+        if isinstance(error, Exception):
+            self.run.notice(self.step.name, error)

@@ -4,17 +4,19 @@ import copy
 import inspect
 import threading
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import dspy
 from dspy.dsp import colbertv2
 from dspy.dsp.utils import dotdict
 
-from cafe_adapters.adapters.dspy.models import as_key, remember_options
+from cafe_adapters.adapters.dspy.keys import as_key
+from cafe_adapters.adapters.dspy.models import remember_options
 from cafe_adapters.adapters.dspy.parts import LIBRARY_RETRIEVERS, k_argument, parameters
-from cafe_adapters.adapters.dspy.passages import read_passages, with_passages
-from cafe_adapters.adapters.dspy.run import Call, Hook, mixed
+from cafe_adapters.adapters.dspy.passages import copy_result, read_passages, with_passages
+from cafe_adapters.adapters.dspy.run import Call, Hook, mix
+from cafe_adapters.adapters.dspy.settings import Using
 from cafe_adapters.errors import FactorError
 from cafe_adapters.execution.cell import Stage
 
@@ -44,7 +46,7 @@ class Retrieval(Hook):
             self._embedder = retriever.embedder
             _detach(retriever)
         elif type(retriever) is dspy.ColBERTv2:
-            retriever.__class__ = mixed(_UncachedColBERT, dspy.ColBERTv2)
+            mix(_UncachedColBERT, retriever)
 
     @contextmanager
     def around(self, call: Call) -> Iterator[None]:
@@ -55,7 +57,7 @@ class Retrieval(Hook):
         with call.run.stage(self._name, "retriever", input=query) as stage:
             if self._class is not None:
                 call.make = lambda search: self._share(stage, call, search)
-            with dspy.context(cafe_stage=stage):
+            with Using(cafe_stage=stage):
                 yield
             passages = read_passages(call.result)
             self._confirm(call, passages)
@@ -94,7 +96,7 @@ class Retrieval(Hook):
         def copied(result: Any) -> Any:
             if any(other.parent is stage for other in stage.cell.stages):
                 raise TypeError("it called a model, which each cell must record for itself")
-            return copy.deepcopy(result)
+            return copy_result(result)
 
         return stage.share_sync(self._key(call), search, copy=copied)
 
@@ -108,31 +110,28 @@ class Retrieval(Hook):
         rest = call.args[len(self._positions) :]
         if isinstance(call.target, dspy.Embeddings):
             del settings["corpus"]  # its embeddings identify it, and at no cost
-        return self._class, as_key((settings, arguments, rest, dspy.settings.rm))
+        return as_key((self._class, settings, arguments, rest, dspy.settings.rm))
 
 
 def _detach(retriever: Any) -> None:
     """Give a copy of `dspy.Embeddings` a search of its own: `search_fn` leads to the original."""
-    lock: AbstractContextManager[Any] = _LOCAL_EMBEDDER
     if isinstance(retriever.embedder, dspy.Embedder):
         retriever.embedder = copy.copy(retriever.embedder)
         retriever.embedder.caching = False
         remember_options(retriever.embedder.default_kwargs)
-        if isinstance(retriever.embedder.model, str):
-            lock = nullcontext()
-
-    class OwnSearch:
-        # A property, so that each cell's copy searches with its own k.
-        @property
-        def search_fn(self) -> Callable[[str], Any]:
-            def search(query: str) -> Any:
-                with lock:  # DSPy calls a local model from one thread, and it may rely on that
-                    return self._batch_forward([query])[0]  # type: ignore[attr-defined]
-
-            return search
-
     vars(retriever).pop("search_fn", None)
-    retriever.__class__ = mixed(OwnSearch, type(retriever))
+    mix(_OwnSearch, retriever)
+
+
+class _OwnSearch:
+    embedder: Any
+    _batch_forward: Callable[[list[str]], list[Any]]
+
+    def search_fn(self, query: str) -> Any:
+        # DSPy calls an embedder from one thread, and a local model may rely on that.
+        hosted = isinstance(self.embedder, dspy.Embedder) and isinstance(self.embedder.model, str)
+        with nullcontext() if hosted else _LOCAL_EMBEDDER:
+            return self._batch_forward([query])[0]
 
 
 class _UncachedColBERT:

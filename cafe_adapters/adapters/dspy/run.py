@@ -9,7 +9,7 @@ from typing import Any, NoReturn, Self
 import dspy
 
 from cafe_adapters.adapters.dspy.graph import Function
-from cafe_adapters.adapters.dspy.settings import overridden
+from cafe_adapters.adapters.dspy.settings import Using, in_force, overridden
 from cafe_adapters.errors import InputError
 from cafe_adapters.execution.cell import Cell, RetrievalFinished, Stage, StageKind
 from cafe_adapters.execution.faults import classify
@@ -46,13 +46,13 @@ class Run(Uncopied):
         self._settings = {**settings, "cafe_run": self, "trace": [], "caller_modules": [self]}
 
     def entered(self) -> AbstractContextManager[None]:
-        return dspy.context(**self._settings)
+        return Using(**self._settings)
 
     def rejoined(self) -> AbstractContextManager[None]:
         """Bring back the run's settings in a thread that the program started itself."""
-        if dspy.settings.get("cafe_run") is self:
+        if in_force().get("cafe_run") is self:
             return nullcontext()
-        return dspy.context(**{**self._settings, **overridden()})
+        return Using(**{**self._settings, **overridden()})
 
     def halt(self, error: BaseException) -> NoReturn:
         self.halted = self.halted or error
@@ -67,7 +67,7 @@ class Run(Uncopied):
         """A stage whose passing faults end the cell, for the study to try it again."""
         if self.halted is not None:
             self.halt(self.halted)
-        parent = dspy.settings.get("cafe_stage")
+        parent = in_force().get("cafe_stage")
         try:
             with self.cell.stage(name, kind, parent=parent, **details) as stage:
                 yield stage
@@ -145,42 +145,53 @@ class Arrival(Hook):
         return nullcontext()
 
 
+class _Both(Hook):
+    def __init__(self, outer: Hook, inner: Hook) -> None:
+        self._outer, self._inner = outer, inner
+
+    @contextmanager
+    def around(self, call: Call) -> Iterator[None]:
+        with self._outer.around(call), self._inner.around(call):
+            yield
+
+
 class _Hooked:
     _cafe_run: Run
-    _cafe_hooks: tuple[Hook, ...]
+    _cafe_hook: Hook
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if isinstance(self, Function) and is_async(self.__wrapped__):
+        if issubclass(type(self), Function) and is_async(vars(self)["__wrapped__"]):
             return self.acall(*args, **kwargs)
         plain = super().__call__  # type: ignore[misc]
         call = Call(self, self._cafe_run, args, kwargs)
-        with call.run.rejoined(), _around(self._cafe_hooks, call):
+        with call.run.rejoined(), self._cafe_hook.around(call):
             call.result = call.make(lambda: plain(*call.args, **call.kwargs))
         return call.result
 
     async def acall(self, /, *args: Any, **kwargs: Any) -> Any:
         call = Call(self, self._cafe_run, args, kwargs)
-        with call.run.rejoined(), _around(self._cafe_hooks, call):
+        with call.run.rejoined(), self._cafe_hook.around(call):
             call.result = await super().acall(*call.args, **call.kwargs)  # type: ignore[misc]
         return call.result
 
 
-@contextmanager
-def _around(hooks: tuple[Hook, ...], call: Call) -> Iterator[None]:
-    with hooks[0].around(call), _around(hooks[1:], call) if hooks[1:] else nullcontext():
-        yield
+def mix(mixin: type, target: Any) -> None:
+    """Add methods to one object. Its class keeps its name, which prompts and traces may show."""
+    if not isinstance(target, mixin):
+        classes: Any = mixin, type(target)
+        object.__setattr__(target, "__class__", _subclass(classes))
 
 
 @functools.lru_cache(maxsize=1024)
-def mixed(mixin: type, cls: type) -> type:
-    """A subclass that adds `mixin` and keeps the name, which prompts and traces may show."""
-    return cls if issubclass(cls, mixin) else type(cls)(cls.__name__, (mixin, cls), {})
+def _subclass(bases: tuple[type, type]) -> type:
+    return type(bases[1].__name__, bases, {})
 
 
 def add_hook(target: Any, hook: Hook) -> None:
     """Run a hook around the calls to one object of a copy."""
-    object.__setattr__(target, "__class__", mixed(_Hooked, type(target)))
-    vars(target)["_cafe_hooks"] = (*vars(target).get("_cafe_hooks", ()), hook)
+    mix(_Hooked, target)
+    earlier = vars(target).get("_cafe_hook")
+    vars(target)["_cafe_hook"] = hook if earlier is None else _Both(earlier, hook)
 
 
 def watch_attribute(module: Any, attribute: str, knob: str) -> None:
@@ -193,5 +204,4 @@ def watch_attribute(module: Any, attribute: str, knob: str) -> None:
     def write(self: Any, value: Any) -> None:
         vars(self)[attribute] = value
 
-    cls = type(module)
-    module.__class__ = type(cls)(cls.__name__, (cls,), {attribute: property(read, write)})
+    mix(type("Watched", (), {attribute: property(read, write)}), module)

@@ -3,7 +3,26 @@
 from typing import Any
 
 import dspy
-from dspy.dsp.utils.settings import main_thread_config
+from dspy.dsp.utils.settings import main_thread_config, thread_local_overrides
+from dspy.dsp.utils.utils import dotdict
+
+in_force = thread_local_overrides.get
+"""The settings of the current context, as a dict."""
+
+
+class Using:
+    """`dspy.context` for use inside another, at a fraction of its cost."""
+
+    __slots__ = ("_settings", "_token")
+
+    def __init__(self, **settings: Any) -> None:
+        self._settings = settings
+
+    def __enter__(self) -> None:
+        self._token = thread_local_overrides.set(dotdict(in_force(), **self._settings))
+
+    def __exit__(self, *error: object) -> None:
+        thread_local_overrides.reset(self._token)
 
 
 def overridden() -> dict[str, Any]:

@@ -5,6 +5,7 @@ from typing import Any
 import dspy
 
 from cafe_adapters.adapters.dspy.parts import Part, Program, parameters
+from cafe_adapters.adapters.dspy.passages import Texts
 from cafe_adapters.errors import FactorError
 
 
@@ -12,15 +13,6 @@ class Passed(dspy.Prediction):
     """The result of a skipped stage. Reading a field that it lacks stops the study."""
 
     _knob: str
-
-
-class _NoPassages(list[Any]):
-    """An empty result, whether the program reads it as a list or as `result.passages`."""
-
-    def __getattr__(self, name: str) -> list[Any]:
-        if name.startswith("_") or name in ("toDict", "tolist"):
-            raise AttributeError(name)
-        return []
 
 
 class Skipped(dspy.Module):
@@ -38,7 +30,7 @@ class Skipped(dspy.Module):
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         if self._retrieves:
-            return _NoPassages()
+            return Texts()
         inputs = {**dict(zip(self._positions, args, strict=False)), **kwargs}
         passed = Passed(**{name: inputs.get(source, "") for name, source in self._sources.items()})
         passed._knob = self._knob

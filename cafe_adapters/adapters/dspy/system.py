@@ -8,7 +8,7 @@ import dspy
 from cafe_adapters.adapters.dspy.edits import belongs, edit, replace_stages
 from cafe_adapters.adapters.dspy.fields import Input, Inputs, Output, Outputs
 from cafe_adapters.adapters.dspy.identity import identify, identify_program
-from cafe_adapters.adapters.dspy.knobs import describe_knob, hidden, targets
+from cafe_adapters.adapters.dspy.knobs import describe_knobs, hidden, targets
 from cafe_adapters.adapters.dspy.models import Models, Pools, remember_secrets
 from cafe_adapters.adapters.dspy.parts import Program
 from cafe_adapters.adapters.dspy.settings import Ambient
@@ -66,12 +66,7 @@ class DSPySystem(System):
 
     @property
     def knobs(self) -> Mapping[str, Knob]:  # type: ignore[override]
-        program, ambient = self._program(), self._ambient.read()
-        return {
-            name: describe_knob(target, program, ambient)
-            for name, target in targets(program, ambient["lm"]).items()
-            if target.listed
-        }
+        return describe_knobs(self._program(), self._ambient.read())
 
     @property
     def unreachable(self) -> Mapping[str, str]:  # type: ignore[override]

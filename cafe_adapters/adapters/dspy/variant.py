@@ -17,10 +17,10 @@ from cafe_adapters.adapters.dspy.graph import Function, Graph
 from cafe_adapters.adapters.dspy.knobs import PROGRAM_WIDE, current_sampling
 from cafe_adapters.adapters.dspy.models import Models, objection
 from cafe_adapters.adapters.dspy.parts import LIBRARY_RETRIEVERS, Part, Program, settings_of
-from cafe_adapters.adapters.dspy.predictors import Step, Tap
+from cafe_adapters.adapters.dspy.predictors import EmptyReasoning, Step, Tap
 from cafe_adapters.adapters.dspy.retrievers import Retrieval
 from cafe_adapters.adapters.dspy.run import Arrival, Halt, Run, add_hook, watch_attribute
-from cafe_adapters.adapters.dspy.skipping import Passed, Skipped
+from cafe_adapters.adapters.dspy.skipping import Passed
 from cafe_adapters.errors import CallError, FactorError, InputError
 from cafe_adapters.execution.cell import current_cell
 from cafe_adapters.values import Item
@@ -79,7 +79,7 @@ class Runner:
         }
         if "stage" in own:
             add_hook(part.outer, Arrival(part.name))
-        if part.retrieves and not isinstance(part.outer, Skipped):
+        if part.retrieves:
             add_hook(part.outer, Retrieval(part.name, part.outer, own.get("k")))
         for attribute, layer in settings_of(part).items():
             if f".{attribute}" in own:
@@ -92,6 +92,8 @@ class Runner:
                 predictor.lm = self._models.pick(None, own["model"][1])
             self._check_model(part, step)
             add_hook(predictor, step)
+            if part.layer(dspy.ChainOfThought) and "reasoning" not in predictor.signature.fields:
+                add_hook(predictor, EmptyReasoning())
 
     def _step(self, name: str, part: Part | None, own: Mapping[str, Any] | None = None) -> Step:
         shared = {
@@ -105,8 +107,6 @@ class Runner:
         step.levels = shared | {k: v for k, v in (own or {}).items() if k in PROGRAM_WIDE}
         if part is not None:
             step.expected = self._edited.expected.get(part.name, {})
-            is_chain = part.layer(dspy.ChainOfThought) is not None
-            step.lost_reasoning = is_chain and "reasoning" not in part.predictor.signature.fields
         return step
 
     def _check_model(self, part: Part, step: Step) -> None:
