@@ -1,0 +1,70 @@
+"""What a study found, as sentences, text, a web page, figures, files and JSON.
+
+Every function takes a `Result`, or an `Analysis` of scores from another tool. For a `Result`,
+`criterion` chooses what is reported on, and other options go to `Result.analyze`.
+
+`facts` gathers what is known, `summary` puts it into sentences and `outline` into sections. The
+other formats only render those two.
+"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from cafe_adapters.reporting.data import as_data
+from cafe_adapters.reporting.facts import Facts, Source
+from cafe_adapters.reporting.summary import summarise
+from cafe_adapters.reporting.text import as_text
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+__all__ = ["conclusion", "export", "figures", "html_report", "report_data", "text_report"]
+
+
+def conclusion(source: Source, criterion: str | None = None, **options: Any) -> list[str]:
+    """Plain sentences: what to ship, what matters and what does not, then any caveats."""
+    return summarise(Facts(source, criterion, options)).sentences
+
+
+def text_report(source: Source, criterion: str | None = None, **options: Any) -> str:
+    """The conclusion and the main tables, for a terminal of 100 columns."""
+    return as_text(Facts(source, criterion, options))
+
+
+def report_data(source: Source, criterion: str | None = None, **options: Any) -> dict[str, Any]:
+    """Strict JSON data: `conclusion`, the keys of `Analysis.to_dict()`, and the run's own facts."""
+    return as_data(Facts(source, criterion, options))
+
+
+def html_report(source: Source, criterion: str | None = None, **options: Any) -> str:
+    """One page with the plots and every table. It has no script and makes no request."""
+    from cafe_adapters.reporting.page import as_page
+
+    return as_page(Facts(source, criterion, options))
+
+
+def figures(source: Source, criterion: str | None = None, **options: Any) -> dict[str, "Figure"]:
+    """The report's plots by name. One that would have nothing to show is left out."""
+    from cafe_adapters.reporting.plots import draw_all
+
+    return draw_all(Facts(source, criterion, options))
+
+
+def export(
+    source: Source,
+    folder: str | Path,
+    *,
+    format: Literal["markdown", "csv", "latex"] = "markdown",
+    figures: Literal["png", "svg", "pdf"] | None = "png",
+    criterion: str | None = None,
+    **options: Any,
+) -> list[Path]:
+    """Write the conclusion, each table and each plot to a file in `folder`, and list the files.
+
+    Args:
+        format: Of the tables. CSV holds unrounded numbers.
+        figures: The plots' file type, or None for no plots.
+    """
+    from cafe_adapters.reporting.files import write_files
+
+    return write_files(Facts(source, criterion, options), Path(folder), format, figures)

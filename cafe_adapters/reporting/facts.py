@@ -1,0 +1,182 @@
+"""Everything that a report draws on, gathered once from a run or a bare analysis."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from cafe_adapters.analysis import Analysis
+from cafe_adapters.analysis.columns import key, texts
+from cafe_adapters.analysis.intervals import ALPHA, Floats
+from cafe_adapters.analysis.sizing import unsettled
+from cafe_adapters.errors import InputError
+from cafe_adapters.reporting import wording
+from cafe_adapters.reporting.run_facts import RunFacts
+
+if TYPE_CHECKING:
+    from cafe_adapters.result import Result
+
+Source: TypeAlias = "Result | Analysis"
+Row: TypeAlias = dict[Any, Any]
+Levels: TypeAlias = Mapping[str, Any]
+
+LONGEST_NAME = 60
+
+
+class Facts:
+    """The two sides of a report. Either can be None, but not both.
+
+    Attributes:
+        run: What only a stored run knows: failures, spending, stages and raters.
+        scores: What the analysis found. None while no answer has a score.
+        others: The run's other criteria that have scores, by name.
+    """
+
+    def __init__(self, source: Source, criterion: str | None, options: dict[str, Any]) -> None:
+        self.run: RunFacts | None = None
+        self.scores: ScoreFacts | None = None
+        if isinstance(source, Analysis):
+            if given := [*["criterion"] * (criterion is not None), *options]:
+                raise InputError(
+                    f"{given[0]}= applies to a study's Result. This Analysis is already made: "
+                    "give options to ca.analyze."
+                )
+            self.scores = ScoreFacts(source, None)
+        elif hasattr(source, "record"):
+            self.run = RunFacts(source, criterion)
+            if self.run.has_scores:
+                self.scores = ScoreFacts(source.analyze(criterion, **options), self.run)
+        else:
+            raise InputError(
+                f"A report needs a Result or an Analysis, not {type(source).__name__}."
+            )
+
+    @property
+    def title(self) -> str:
+        return wording.clean(self.run.result.name) if self.run else "Analysis of scores"
+
+    @cached_property
+    def others(self) -> dict[str, "ScoreFacts"]:
+        if self.run is None:
+            return {}
+        result, found = self.run.result, {}
+        for name, rubric in result.rubrics.items():
+            if rubric != self.run.rubric and (run := RunFacts(result, name)).has_scores:
+                found[name] = ScoreFacts(result.analyze(name), run)
+        return found
+
+
+class ScoreFacts:
+    """An analysis as rows, less any claim about a factor that never reached the system."""
+
+    def __init__(self, analysis: Analysis, run: RunFacts | None) -> None:
+        self.analysis, self.run = analysis, run
+        self.unreached = run.unreached if run else []
+        self._answers = analysis._answers
+        spread = float(np.ptp(self._answers.rated.score))
+        self.all_equal = spread == 0
+        self.scale = wording.Scale.of(analysis.scale, analysis.bounds, spread, analysis.n_items)
+        self.terms = self._about_reached(analysis.terms, "factors")
+        self.configurations = rows(analysis.configurations)
+        self._names = {name: _short_names(levels) for name, levels in analysis.factors.items()}
+
+    @cached_property
+    def real(self) -> list[Row]:
+        """The significant terms, largest share first."""
+        found = [term for term in self.terms if term["p_adjusted"] < ALPHA]
+        return sorted(found, key=lambda term: -term["share"])
+
+    @cached_property
+    def active(self) -> set[str]:
+        """The factors that matter, alone or in an interaction."""
+        return {factor for term in self.real for factor in term["factors"]}
+
+    @cached_property
+    def levels(self) -> list[Row]:
+        return self._about_reached(self.analysis.levels, "factor")
+
+    @cached_property
+    def contrasts(self) -> list[Row]:
+        return self._about_reached(self.analysis.contrasts, "factor")
+
+    @cached_property
+    def coefficients(self) -> list[Row]:
+        shown = {term["term"] for term in self.terms}
+        return [row for row in rows(self.analysis.coefficients) if row["term"] in shown]
+
+    @cached_property
+    def unsettled(self) -> list[Row]:
+        """For each factor with no significant main effect, what is ruled out."""
+        if not self.terms or self.all_equal:
+            return []
+        return self._about_reached(unsettled(self.analysis), "factor")
+
+    @cached_property
+    def best_set(self) -> list[Row]:
+        """The best configuration, then those that cannot be told from it."""
+        return [row for row in self.configurations if row["in_best_set"]]
+
+    @property
+    def can_ship(self) -> bool:
+        """A gold-context run is handed the right passages, which no deployed system is."""
+        return self.run is None or self.run.mode != "gold"
+
+    def find(self, levels: Levels) -> Row | None:
+        """The row of `configurations` with these levels."""
+        return self._by_levels.get(self._key(levels))
+
+    def by_item(self, expense: str, levels: Levels) -> Floats:
+        """A configuration's mean `"cost"` or `"latency"` on each item; NaN where unknown."""
+        answers, amounts = self._answers, self.analysis._expenses[expense].amounts
+        own = (answers.config == self._positions[self._key(levels)]) & ~np.isnan(amounts)
+        items = answers.item[own]
+        with np.errstate(invalid="ignore"):
+            totals = np.bincount(items, amounts[own], answers.items)
+            return np.asarray(totals / np.bincount(items, minlength=answers.items))
+
+    def expense(self, name: str, value: float) -> str:
+        """Another tool's table does not say what its units are."""
+        if self.run is None:
+            return wording.amount(value)
+        return wording.dollars(value) if name == "cost" else wording.seconds(value)
+
+    def level(self, factor: str, level: Any) -> str:
+        """A level's short name, which no other level of the factor has."""
+        return self._names[factor].get(key(level)) or wording.clean(level)
+
+    def label(self, levels: Levels, only: Iterable[str] | None = None) -> str:
+        """`a=1, b=x`, for all factors or `only` some."""
+        names = levels if only is None else only
+        pairs = (f"{name}={self.level(name, levels[name])}" for name in names)
+        return ", ".join(pairs) or "the system"
+
+    @cached_property
+    def _by_levels(self) -> dict[Any, Row]:
+        return {self._key(row["levels"]): row for row in self.configurations}
+
+    @cached_property
+    def _positions(self) -> dict[Any, int]:
+        described = map(self._answers.describe, self._answers.grid)
+        return {self._key(levels): at for at, levels in enumerate(described)}
+
+    def _key(self, levels: Levels) -> tuple[Any, ...]:
+        return tuple(key(levels[name]) for name in self.analysis.factors)
+
+    def _about_reached(self, table: pd.DataFrame, column: str) -> list[Row]:
+        def named(value: Any) -> Any:
+            return value if isinstance(value, tuple) else [value]
+
+        return [row for row in rows(table) if set(named(row[column])).isdisjoint(self.unreached)]
+
+
+def rows(table: pd.DataFrame) -> list[Row]:
+    return table.to_dict("records")
+
+
+def _short_names(levels: list[Any]) -> dict[Any, str]:
+    names = [wording.shorten(wording.clean(text), LONGEST_NAME) or "''" for text in texts(levels)]
+    if len(set(names)) < len(names):
+        names = [f"{name} #{number}" for number, name in enumerate(names, 1)]
+    return dict(zip(map(key, levels), names, strict=True))

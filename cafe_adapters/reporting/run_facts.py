@@ -1,0 +1,186 @@
+"""What a stored run knows besides its scores: failures, gaps, stages, raters and answers."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from cafe_adapters.values import as_text
+
+if TYPE_CHECKING:
+    from cafe_adapters.analysis.correction import Correction
+    from cafe_adapters.analysis.reliability import Reliability
+    from cafe_adapters.result import Result
+
+_NEVER_REACHED = " never reached a model or retriever"
+_EXAMPLES = 8
+
+
+class RunFacts:
+    """One run under one criterion.
+
+    Attributes:
+        rubric: None if the study has neither a judge nor a rubric.
+        answers: `Result.scores`; the scores are all NaN without a rubric.
+        levels: Each configuration's levels, by its number in `answers`.
+    """
+
+    def __init__(self, result: "Result", criterion: str | None) -> None:
+        self.result, self.spec, self.mode = result, result.record.spec, result._mode
+        self.rubric = result.rubric(criterion) if result.rubrics or criterion is not None else None
+        if self.rubric:
+            self.answers = result.scores(self.rubric.name)
+        else:
+            self.answers = result.answers.assign(score=float("nan"))
+        self.levels = {each["position"]: each["levels"] for each in self.spec["configurations"]}
+        self.raters = [
+            rater
+            for rater in self.spec["raters"]
+            if self.rubric and rater["rubric"]["name"] == self.rubric.name
+        ]
+        self.has_judge = any(rater["kind"] != "human" for rater in self.raters)
+
+    @cached_property
+    def has_scores(self) -> bool:
+        """The lowest scores that failures take are no basis for a ranking while all else waits."""
+        scored, given = self.answers["score"].notna(), self.answers["status"] == "ok"
+        return bool((scored & given).any() if given.any() else scored.any())
+
+    @property
+    def stored(self) -> int:
+        """How many of the planned cells the run has, those of a gold-context run included."""
+        return len(self.result._all_cells)
+
+    @cached_property
+    def arrival_notes(self) -> list[str]:
+        return [note for note in self.spec["notes"] if _NEVER_REACHED in note]
+
+    @cached_property
+    def unreached(self) -> list[str]:
+        """The factors with a level that the system never saw."""
+        named = "".join(f", {note.rpartition(_NEVER_REACHED)[0]}, " for note in self.arrival_notes)
+        return [
+            factor["name"]
+            for factor in self.spec["factors"]
+            if any(f", {factor['name']}={label}, " in named for label in factor["labels"])
+        ]
+
+    @cached_property
+    def outcomes(self) -> list[dict[Any, Any]]:
+        """A row per configuration with answers, those that fail most first.
+
+        Keys: `levels`; counts of `answers`, `failed`, `missing` and `rated` (given and scored);
+        `failure_rate`; `answered_mean`, the score without the failures; and mean `cost` and
+        `latency`.
+        """
+        answers, status = self.answers, self.answers["status"]
+        answered = answers["score"].where(status == "ok")
+        flags = {"failed": status == "failed", "missing": status == "missing"}
+        by = answers["configuration"]
+        table = pd.DataFrame({"answers": 1, **flags, "rated": answered.notna()}).groupby(by).sum()
+        table["failure_rate"] = table["failed"] / table["answers"]
+        table["answered_mean"] = (
+            answered.groupby([by, answers["item"]]).mean().groupby(level=0).mean()
+        )
+        table[["cost", "latency"]] = answers[["cost_usd", "latency_s"]].groupby(by).mean()
+        table = table.sort_values(["failure_rate", "missing"], ascending=False, kind="stable")
+        found: dict[Any, Any] = table.to_dict("index")
+        return [{"levels": self.levels[at], **row} for at, row in found.items()]
+
+    def total(self, outcome: str) -> int:
+        return sum(row[outcome] for row in self.outcomes)
+
+    @cached_property
+    def unrated(self) -> int:
+        """Answers that were given and lack a score, though the criterion applies to them."""
+        answers, keys = self.answers, ["item", "configuration", "replicate"]
+        waiting = answers.loc[(answers["status"] == "ok") & answers["score"].isna(), keys]
+        if waiting.empty:
+            return 0
+        exempt = self._verdicts.loc[self._verdicts["error"].isna(), keys].drop_duplicates()
+        return len(waiting) - len(waiting.merge(exempt))
+
+    @cached_property
+    def errors(self) -> list[dict[Any, Any]]:
+        """Each `error` of the system or a judge, with its `kind` and `count`, commonest first."""
+        sources = {
+            "failed answer": self.answers.loc[self.answers["status"] == "failed", "error"],
+            "missing answer": self.answers.loc[self.answers["status"] == "missing", "error"],
+            "missing verdict": self._verdicts["error"],
+        }
+        found = [
+            {"kind": kind, "error": error, "count": number}
+            for kind, errors in sources.items()
+            for error, number in errors.value_counts().items()
+        ]
+        return sorted(found, key=lambda row: -row["count"])
+
+    @cached_property
+    def stages(self) -> list[dict[Any, Any]]:
+        """A row per stage, with means over the answers in which it ran. NaN is unknown."""
+        stages = self.result.stages
+        if stages.empty:
+            return []
+        amounts = ["latency_s", "cost_usd", "input_tokens", "output_tokens"]
+        names, cell = ["stage", "kind"], ["item", "configuration", "replicate"]
+        stages = stages.astype(dict.fromkeys(amounts, float))
+        # A stage that is called in a loop counts once for its answer, with all its calls.
+        totals = stages.groupby(names + cell, sort=False, dropna=False)[amounts].sum(min_count=1)
+        grouped = totals.groupby(level=names, sort=False, dropna=False)
+        table = grouped.mean().assign(
+            answers=grouped.size(), latency_p95_s=grouped["latency_s"].quantile(0.95)
+        )
+        return table.reset_index().to_dict("records")
+
+    @cached_property
+    def reliability(self) -> "Reliability | None":
+        if self.rubric is None or sum(rater["passes"] for rater in self.raters) < 2:
+            return None  # decided here, since the audit is slow to import
+        return self.result.reliability(self.rubric.name)
+
+    @cached_property
+    def correction(self) -> "Correction | None":
+        if self.rubric is None or all(rater["kind"] != "human" for rater in self.raters):
+            return None
+        return self.result.corrected(self.rubric.name)
+
+    @cached_property
+    def examples(self) -> list[dict[str, Any]]:
+        """The items on which configurations differ most, each with a high and a low answer."""
+        scored = self.answers.dropna(subset="score")
+        cells = scored.groupby(["item", "configuration"], sort=False)["score"].mean()
+        spread = cells.groupby(level="item", sort=False).std()
+        chosen = spread[spread > 1e-9].nlargest(_EXAMPLES).index
+        items = {item["id"]: item for item in self.result.record.items}
+        overall = scored.groupby("configuration")["score"].mean()
+        found = []
+        for name, own in scored[scored["item"].isin(chosen)].groupby("item", sort=False):
+            # Of equal scores, show those of the configurations that are best and worst overall.
+            own = own.assign(
+                _cell=own.groupby("configuration")["score"].transform("mean"),
+                _overall=own["configuration"].map(overall),
+            ).sort_values(["_cell", "_overall", "score"])
+            item = items[name]
+            reference = item.get("reference")
+            found.append(
+                {
+                    "item": name,
+                    "question": as_text(item["text"]),
+                    "reference": "" if reference is None else as_text(reference),
+                    "answers": [self._shown(own.iloc[at]) for at in (-1, 0)],
+                }
+            )
+        return sorted(found, key=lambda example: -spread[example["item"]])
+
+    def _shown(self, answer: Any) -> dict[str, Any]:
+        given = answer["status"] == "ok"
+        return {
+            "levels": self.levels[answer["configuration"]],
+            "score": answer["score"],
+            "text": as_text(answer["output"]) if given else f"Failed: {answer['error']}",
+        }
+
+    @cached_property
+    def _verdicts(self) -> pd.DataFrame:
+        verdicts = self.result.verdicts
+        return verdicts[verdicts["criterion"] == (self.rubric and self.rubric.name)]

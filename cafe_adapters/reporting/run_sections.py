@@ -1,0 +1,133 @@
+"""The sections on how a run went: failures, stages, money and telling answers."""
+
+import math
+
+from cafe_adapters.reporting.blocks import Section, Table, numbers, words
+from cafe_adapters.reporting.facts import ScoreFacts
+from cafe_adapters.reporting.run_facts import RunFacts
+from cafe_adapters.reporting.score_sections import configuration_columns
+from cafe_adapters.reporting.wording import (
+    NOTHING,
+    UNKNOWN,
+    clean,
+    count,
+    dollars,
+    percent,
+    seconds,
+    shorten,
+    whole,
+)
+
+_MOST_ERRORS = 5
+_LONGEST_ERROR = 300
+_LONGEST_ANSWER = 600
+
+
+def outcomes(run: RunFacts, scores: ScoreFacts | None) -> Section:
+    """Failures by configuration. Before there are scores, this is all that can be compared."""
+    found = run.outcomes if scores is None or run.total("failed") or run.total("missing") else []
+    counts = [
+        numbers("Answers", found, "answers", whole),
+        numbers("Failed", found, "failed", whole),
+        numbers("Rate", found, "failure_rate", percent),
+        numbers("Missing", found, "missing", whole),
+    ]
+    if scores:
+        columns = [*configuration_columns(scores, found), *counts]
+        columns.append(numbers("Score if answered", found, "answered_mean", scores.scale.score))
+    else:
+        labels = (", ".join(f"{k}={v}" for k, v in row["levels"].items()) for row in found)
+        columns = [words("Configuration", (label or "the system" for label in labels)), *counts]
+        columns.append(numbers("Cost", found, "cost", dollars))
+        columns.append(numbers("Latency", found, "latency", seconds))
+    caption = (
+        "A failed answer takes the lowest score. A missing one, such as after an exhausted rate "
+        "limit, takes none."
+    )
+    errors = run.errors[:_MOST_ERRORS]
+    causes = [
+        words("Kind", (row["kind"] for row in errors)),
+        numbers("Count", errors, "count", whole),
+        words("Error", (shorten(clean(row["error"]), _LONGEST_ERROR) for row in errors)),
+    ]
+    title = "Failures" if scores else "Answers"
+    tables = [
+        Table("failures", title, columns, caption),
+        Table("errors", "Commonest errors", causes),
+    ]
+    return Section(title, tables)
+
+
+def stages(run: RunFacts) -> Section:
+    found = run.stages
+    columns = [
+        words("Stage", (row["stage"] for row in found)),
+        words("Kind", (row["kind"] for row in found)),
+        numbers("Answers", found, "answers", whole),
+        numbers("Latency", found, "latency_s", seconds),
+        numbers("95th percentile", found, "latency_p95_s", seconds),
+    ]
+    for title, key, show in (
+        ("Tokens in", "input_tokens", whole),
+        ("Tokens out", "output_tokens", whole),
+        ("Cost", "cost_usd", _stage_cost),
+    ):
+        if any(not math.isnan(row[key]) for row in found):
+            columns.append(numbers(title, found, key, show))
+    caption = (
+        "Means over the answers in which a stage ran, with any stages inside it. "
+        "A dash is unknown or does not apply."
+    )
+    return Section("Stages", [Table("stages", "Stages", columns, caption)], plots=["stages"])
+
+
+def _stage_cost(value: float) -> str:
+    return NOTHING if math.isnan(value) else dollars(value)
+
+
+def spending(run: RunFacts) -> Section:
+    if not run.stored:
+        return Section("Spend")
+    spent = run.result.spending
+    found = [{"who": "System", "usd": spent.system_usd}]
+    if spent.judge_usd is not None or any(each["kind"] == "llm" for each in run.spec["raters"]):
+        found.append({"who": "Judges", "usd": spent.judge_usd})
+    columns = [
+        words("Spent on", (row["who"] for row in found)),
+        numbers("USD", found, "usd", dollars),
+    ]
+    remarks = []
+    if calls := spent.calls_made + spent.calls_shared:
+        made = f"The system made {count(spent.calls_made, 'call')}"
+        saved = f"{spent.calls_shared:,} more ({percent(spent.calls_shared / calls)} of all)"
+        remarks.append(
+            f"{made}; sharing identical calls saved {saved}." if spent.calls_shared else f"{made}."
+        )
+    if spent.unpriced and set(columns[1].cells) != {UNKNOWN}:
+        remarks.append("Some calls had no known price, so the true spend may be higher.")
+    return Section("Spend", [Table("spend", "Spend", columns, " ".join(remarks))])
+
+
+def examples(run: RunFacts, scores: ScoreFacts) -> Section:
+    found = [{**each, **answer} for each in run.examples for answer in each["answers"]]
+
+    def once(key: str) -> list[str]:
+        """An item's text stands beside the first of its two answers."""
+        return [_excerpt(row[key]) * (at % 2 == 0) for at, row in enumerate(found)]
+
+    columns = [words("Question", once("question"))]
+    if any(row["reference"] for row in found):
+        columns.append(words("Reference", once("reference")))
+    columns += [
+        words("Configuration", (scores.label(row["levels"]) for row in found)),
+        words("Answer", (_excerpt(row["text"]) for row in found)),
+        numbers("Score", found, "score", "{:.3g}".format),
+    ]
+    caption = "The items whose scores vary most, each with a highest and a lowest answer."
+    title = "Where configurations differ most"
+    table = Table("examples", title, columns, caption, marked=range(0, len(found), 2))
+    return Section(title, [table])
+
+
+def _excerpt(text: str) -> str:
+    return shorten(text, _LONGEST_ANSWER)
