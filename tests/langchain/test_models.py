@@ -231,6 +231,17 @@ def test_anthropic(server):
     assert len(server.requests) == 2
 
 
+@pytest.mark.parametrize("make", [chat, claude])
+def test_sampling_levels_use_one_connection(make, server):
+    opened, accept = [], server.get_request
+    server.get_request = lambda: opened.append(1) or accept()
+    server.script = anthropic_reply if make is claude else server.script
+    system = ca.from_langchain(make(server))
+    for temperature in (0.1, 0.2, 0.3):
+        one_cell(system, {"llm.temperature": temperature})
+    assert (sent(server, "temperature"), len(opened)) == ([0.1, 0.2, 0.3], 1)
+
+
 def test_another_providers_model_gets_the_tools_in_its_own_format(server):
     server.script = anthropic_reply
     system = ca.from_langchain(chat(server).bind_tools([add], tool_choice="add"))

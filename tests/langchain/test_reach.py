@@ -6,7 +6,10 @@ import textwrap
 import types
 
 import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import wrap_model_call
 from langchain_core.runnables import RouterRunnable, RunnableLambda, RunnableParallel, chain
+from langgraph.func import entrypoint, task
 from langgraph.graph import MessagesState, StateGraph
 
 import cafe_adapters as ca
@@ -69,6 +72,29 @@ def test_a_model_is_reached(place, server):
     assert one_cell(ca.from_langchain(run), {"llm.model": "large"})[0] == "ok"
     run.invoke("Q")
     assert sent(server, "model") == ["large", "small"]
+
+
+def test_tasks_and_models_chosen_by_middleware_are_reached(server):
+    llm, advanced = chat(server), chat(server, "advanced")
+
+    @wrap_model_call
+    def choose(request, handler):
+        return handler(request.override(model=advanced))
+
+    @task
+    def draft(text):
+        return llm.invoke(text).content
+
+    @entrypoint()
+    def workflow(text):
+        return draft(text).result()
+
+    agent = create_agent(llm, [], middleware=[choose])
+    assert models(agent) == ["llm", "advanced"]
+    one_cell(ca.from_langchain(agent), {"advanced.model": "a"})
+    for name in "bc":
+        one_cell(ca.from_langchain(workflow), {"llm.model": name})
+    assert sent(server, "model") == ["a", "b", "c"]
 
 
 def test_routers_and_maps_are_reached(server):

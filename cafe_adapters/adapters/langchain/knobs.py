@@ -20,7 +20,7 @@ from cafe_adapters.redaction import MASK, is_secret_name, redact
 WHOLE = ""  # the setting that stands for the part itself
 _KINDS = {"model": "model", "temperature": "temperature", "k": "k", "demos": "demos"}
 _KINDS |= {"system": "prompt"}
-_SPARE = "Only a fallback or one alternative uses it."
+_SPARE = "Only a fallback, an alternative or middleware uses it."
 
 
 class Target(NamedTuple):

@@ -28,6 +28,7 @@ SPELLINGS = {
     "reasoning_effort": ("reasoning_effort", "effort"),
 }
 CLIENTS = ("client", "async_client", "root_client", "root_async_client")
+_SAMPLING = SPELLINGS.keys() - {"model"}
 _OVERRIDES = ("model_kwargs", "extra_body")
 _FOLLOW_THE_MODEL = ("use_responses_api", "max_tokens")
 
@@ -83,7 +84,7 @@ def configured(model: Any, levels: Mapping[str, Any], name: str) -> Any:
     updates = {field_of(model, setting) or setting: level for setting, level in levels.items()}
     overrides = {key: vars(model)[key] for key in _OVERRIDES if vars(model).get(key)}
     updates |= without(overrides, levels)
-    sampling = levels.keys() <= SPELLINGS.keys() - {"model"}
+    sampling = levels.keys() <= _SAMPLING
     if sampling and not is_remote(model):  # constructing a local model could load its weights
         return changed(model, **updates, cache=False)
     if not sampling and _hides_state(model):
@@ -200,18 +201,26 @@ def remember_secrets(settings: Mapping[str, Any], *, all_secret: bool = False) -
 
 
 class Connections:
-    """One constructed model for each set of settings, however many variants use it.
+    """Async clients, one for each endpoint however many variants use it.
 
-    An async client's connections belong to the loop that opened them, so another loop gets
-    another model.
+    A client's connections belong to the loop that opened them, so another loop gets new ones.
     """
 
     def __init__(self) -> None:
         self._models: dict[Hashable, tuple[asyncio.AbstractEventLoop, Any]] = {}
 
     def on_this_loop(self, key: Hashable, model: Any) -> Any:
+        """A twin of `model`, whose `settings_key` is in `key`, that is safe to await here."""
         loop = asyncio.get_running_loop()
         known = self._models.get(key)
         if known is None or known[0] is not loop:
-            known = self._models[key] = loop, _constructed(model, {}, keep_clients=True)
+            twin = _constructed(model, {}, keep_clients=True)
+            unset = dict.fromkeys(filter(None, (field_of(twin, each) for each in _SAMPLING)))
+            pool = type(twin), settings_key(changed(twin, **unset))
+            if (first := self._models.get(pool)) is None or first[0] is not loop:
+                first = self._models[pool] = loop, twin
+            for name in ("async_client", "root_async_client", "_async_client"):
+                if hasattr(first[1], name):
+                    vars(twin)[name] = getattr(first[1], name)
+            known = self._models[key] = loop, twin
         return known[1]

@@ -23,7 +23,13 @@ MAX_ENTRIES = 1_000  # a longer list or dict is data, not a set of components
 ATOMS = frozenset({str, int, float, bool, type(None)})
 # Working state, and a compiled graph's source, which it no longer runs.
 _IGNORED = {"builder", "_repr", "_history_chain", "callbacks", "schema_to_mapper"}
-_FRAMEWORK_HOLDERS = ("PregelNode", "AgentMiddleware", "BaseDocumentCompressor", "BranchSpec")
+_FRAMEWORK_HOLDERS = (
+    "PregelNode",
+    "AgentMiddleware",
+    "BaseDocumentCompressor",
+    "BranchSpec",
+    "_TaskFunction",
+)
 
 
 class Slot(NamedTuple):

@@ -133,7 +133,8 @@ class _Explorer:
             return self._object(value, place)
         if (key := (id(value), "step", name)) not in self._nodes:
             step = self._nodes[key] = Node(value, place, "step", name)
-            inner = self._object(value, replace(place, run_name=name, scope=name))
+            scope = place.scope if name in ("model", "agent") else name  # they say nothing
+            inner = self._object(value, replace(place, run_name=name, scope=scope))
             step.children = {INNER: inner} if inner else {}
         return self._nodes[key]
 
@@ -236,6 +237,8 @@ def _place_of(node: Node, slot: Slot) -> Place:
         scope = place.run_name or place.variable or scope
     if node.kind == "tool":
         scope = value.name
+    elif is_a(value, "AgentMiddleware"):  # most call their models only now and then
+        scope, place = type(value).__name__, replace(place, spare=True)
     return replace(place, holder=value, run_name=None, variable=variable, scope=scope, bound={})
 
 
