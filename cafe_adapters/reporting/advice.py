@@ -85,7 +85,7 @@ def _winner(facts: ScoreFacts) -> Iterator[str]:
     if len(rivals) == 1:
         yield f"It cannot be told from {rivals.pop()}."
     elif rivals:
-        yield f"It cannot be told from {len(facts.best_set) - 1:,} other configurations."
+        yield f"It cannot be told from {len(facts.best_set) - 1:,} others; together they are the best set."
 
 
 def _no_winner(facts: ScoreFacts) -> Iterator[str]:
@@ -95,7 +95,7 @@ def _no_winner(facts: ScoreFacts) -> Iterator[str]:
     if facts.all_equal:
         yield f"No configuration is better than another: every answer scored {show(best['mean'])}."
     elif all(math.isnan(term["p"]) for term in facts.terms):
-        yield f"The configurations cannot be compared on these scores. Overall the system {overall}."
+        yield f"These scores cannot compare the configurations. Overall the system {overall}."
     elif allowed == 1:
         yield f"Only {facts.label(best['levels'])} meets the budget. It {_scores(facts, best)}."
     else:
@@ -159,7 +159,7 @@ def _best_at_any_price(facts: ScoreFacts, row: Row) -> str:
 
 def _savings(facts: ScoreFacts) -> Iterator[str]:
     """The cheapest and fastest of the best set, against the best or, with no winner, the worst."""
-    savings: dict[str, list[str]] = {}
+    savings: dict[str, dict[str, str]] = {}
     for name, word in (("cost", "cheapest"), ("latency", "fastest")):
         known = [row for row in facts.best_set if not math.isnan(row[name])]
         if not known or (facts.real and known[0] is not facts.best_set[0]):
@@ -170,13 +170,17 @@ def _savings(facts: ScoreFacts) -> Iterator[str]:
         near = [row for row in known if row[name] - lowest <= 0.1 * (base[name] - lowest)]
         pick = min(near, key=lambda row: len(_changes(row, base)))
         if _is_real_saving(facts, name, pick, base, len(known)):
-            label = facts.label(pick["levels"], _changes(pick, base))
+            changed = facts.label(pick["levels"], _changes(pick, base))
+            label = f"{changed}: it scores {facts.scale.score(pick['mean'])}"
             amounts = " against ".join(facts.expense(name, row[name]) for row in (pick, base))
             less = percent(1 - pick[name] / base[name])
-            savings.setdefault(label, []).append(f"{word} ({name} {amounts}, {less} less)")
+            savings.setdefault(label, {})[word] = f"{less} less {name} ({amounts})"
+    verb = "switch to" if facts.real else "choose"
     for label, gains in savings.items():
-        how = "switching to" if facts.real else "choosing"
-        yield f"With no detectable loss of quality, {how} {label} is {' and '.join(gains)}."
+        yield (
+            f"For the {' and '.join(gains)} of the best set, {verb} {label} with "
+            f"{' and '.join(gains.values())}."
+        )
 
 
 def _changes(row: Row, base: Row) -> list[str]:

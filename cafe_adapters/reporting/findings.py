@@ -149,12 +149,12 @@ def _is_identical(row: Row) -> bool:
 def _ruled_out(facts: ScoreFacts, found: list[Row]) -> str:
     if any(math.isnan(row["ruled_out"]) for row in found):
         return "."
-    points = facts.scale.points
-    text = f": an effect above {points(max(row['ruled_out'] for row in found))} is ruled out"
+    limit = facts.scale.at_most(max(row["ruled_out"] for row in found))
+    text = f": an effect above {limit} is ruled out"
     more = max(0 if pd.isna(row["more_items"]) else row["more_items"] for row in found)
     if more:
         text += (
             f", and about {count(more, 'more item')} would settle whether there is one of "
-            f"{points(found[0]['margin'])}"
+            f"{facts.scale.points(found[0]['margin'])}"
         )
     return f"{text}."

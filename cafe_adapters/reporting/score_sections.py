@@ -8,7 +8,7 @@ from cafe_adapters.analysis.intervals import ALPHA
 from cafe_adapters.reporting.blocks import Column, Section, Table, interval, numbers, words
 from cafe_adapters.reporting.facts import Row, ScoreFacts, rows
 from cafe_adapters.reporting.findings import layers_differ, term_name
-from cafe_adapters.reporting.wording import NOTHING, clean, decimal, p_value, percent, whole
+from cafe_adapters.reporting.wording import NOTHING, clean, decimal, listed, p_value, percent, whole
 
 _MOST_FACTOR_COLUMNS = 4
 
@@ -43,7 +43,7 @@ def _unsettled(facts: ScoreFacts) -> Table:
     found = [row for row in found if not math.isnan(row["ruled_out"])]
     columns = [
         words("Factor", (row["factor"] for row in found)),
-        numbers("Ruled out above", found, "ruled_out", points),
+        numbers("Ruled out above", found, "ruled_out", facts.scale.at_most),
         numbers("Margin", found, "margin", points),
         numbers("More items", found, "more_items", whole),
     ]
@@ -102,9 +102,7 @@ def configurations(facts: ScoreFacts) -> Section:
         marked = [at for at, row in enumerate(found) if row["in_best_set"]]
         caption += "Best set: it cannot be told from the highest."
         if expenses:
-            caption += (
-                f" Pareto: no other is as good in score and {' and '.join(expenses)} at once."
-            )
+            caption += f" Pareto: no other is as good in {listed(['score', *expenses])} at once."
     table = Table("configurations", "Configurations", columns, caption.strip(), marked=marked)
     return Section("Configurations", [table], plots=["ranking", "pareto"])
 
@@ -156,7 +154,7 @@ def model(facts: ScoreFacts) -> Section:
     }
     figures = ", ".join(f"{name} {value}" for name, value in fit.items() if value != NOTHING)
     engine = ", fitted in R" * (analysis.engine == "r")
-    return Section("Model", tables, [f"A {analysis.model}{engine}: {figures}."])
+    return Section("Model", tables, [f"A {analysis.model}{engine}: {figures}."], ["coefficients"])
 
 
 def configuration_columns(facts: ScoreFacts, found: Sequence[Row]) -> list[Column]:

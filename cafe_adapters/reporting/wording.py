@@ -111,6 +111,11 @@ class Scale:
         gap = self.gap(value)
         return f"{gap} point{'s' * (gap != '1')}" if self.is_rate else gap
 
+    def at_most(self, value: float) -> str:
+        """`points` for a limit, which rounding must not make tighter than it is."""
+        step = 10.0 ** -(self.digits + 2 * self.is_rate)
+        return self.points(math.ceil(round(value / step, 6)) * step)
+
 
 def between(low: float, high: float, show: Any) -> str:
     return NOTHING if math.isnan(low) else f"{show(low)} to {show(high)}"

@@ -1,0 +1,144 @@
+"""The look that all plots share. Sizes are worked out here, as a layout engine is slow."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+from rich.cells import cell_len
+
+from cafe_adapters.reporting.svg import LETTER_WIDTH
+from cafe_adapters.reporting.wording import clean, shorten
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart. Shape repeats each meaning.
+BLUE, ORANGE, GREY, INK, FAINT = "#0072b2", "#d55e00", "#98a1ab", "#1c2530", "#e6e9ed"
+SERIES = [(BLUE, "o"), (ORANGE, "s"), ("#009e73", "^"), ("#cc79a7", "D"), ("#e69f00", "v")]
+
+WIDTH = 9.0  # inches, as are all lengths here
+_SIZE = 9
+_LETTER = LETTER_WIDTH * _SIZE / 72
+_ROW, _TOP, _BOTTOM, _RIGHT = 0.25, 0.4, 0.55, 0.3
+_LONGEST_LABEL = 58
+_OTHER_SCRIPTS = (
+    "Noto Sans CJK SC", "Noto Sans CJK JP", "Arial Unicode MS", "Microsoft YaHei", "Malgun Gothic",
+    "Noto Sans Devanagari", "Noto Sans Thai", "Nirmala UI",
+)  # fmt: skip
+
+
+def row_chart(title: str, labels: Sequence[str], panels: int = 1) -> tuple[Figure, list[Axes]]:
+    """Panels with a labelled row at each of y = 0, 1, … from the top."""
+    labels = [fit(label, _LONGEST_LABEL) for label in labels]
+    left = 0.25 + _LETTER * max(map(cell_len, labels))
+    height = _ROW * (len(labels) + 0.4)
+    figure, axes = _figure(title, panels, height, left=left, between=0.4)
+    for ax in axes:
+        ax.set_ylim(len(labels) - 0.3, -0.7)
+        ax.set_yticks([])
+    for y, label in enumerate(labels):
+        write(axes[0], label, (0, y), (-7, 0), ha="right", xycoords=("axes fraction", "data"))
+    return figure, axes
+
+
+def xy_chart(title: str, panels: int = 1, *, headroom: float = 0) -> tuple[Figure, list[Axes]]:
+    """Panels side by side, with `headroom` above them for legends."""
+    return _figure(title, panels, 2.5, left=0.8, between=0.7, headroom=headroom)
+
+
+def name_axis(axis: Axis, name: str, show: Callable[[float], str] | None = None) -> None:
+    """Name an axis, and with `show` give it numbers and grid lines."""
+    axis.set_label_text(clean(name), **_style())
+    if show:
+        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axis.set_major_formatter(FuncFormatter(lambda value, _: show(value)))
+        axis.grid(True, color=FAINT, linewidth=0.8)
+
+
+def name_ticks(ax: Axes, labels: Sequence[str], letters: int) -> None:
+    """Names at x = 0, 1, …, sharing a width of so many `letters`."""
+    ax.set_xticks(range(len(labels)), [fit(x, letters // len(labels)) for x in labels], **_style())
+    ax.set_xlim(-0.5, len(labels) - 0.5)
+
+
+def write(
+    ax: Axes, text: str, at: tuple[float, float], shift: tuple[float, float], **options: Any
+) -> None:
+    """Words `shift` points away from a place."""
+    style = _style(va="center", annotation_clip=False, **options)
+    ax.annotate(text, at, shift, textcoords="offset points", **style)
+
+
+def legend(ax: Axes, entries: Sequence[tuple[Any, str]], *, across: bool = False) -> None:
+    """Above the panel: at its left, or `across` the line of the figure's title."""
+    handles, labels = zip(*entries, strict=True)
+    # The words go in afterwards, as matplotlib skips labels that start with an underscore.
+    box = ax.legend(
+        handles,
+        ["-"] * len(labels),
+        loc="lower right" if across else "lower left",
+        bbox_to_anchor=(float(across), 1),
+        ncols=len(labels) if across else 1,
+        frameon=False,
+        fontsize=_SIZE,
+        borderaxespad=0.2,
+        labelspacing=0.3,
+        handletextpad=0.4,
+        columnspacing=0.8,
+    )
+    for text, label in zip(box.get_texts(), labels, strict=True):
+        text.set(text=label, **_style())
+
+
+def intervals(ax: Axes, ys: Sequence[int], found: Sequence[Any], value: str, **style: Any) -> Any:
+    """A dot for each row's `value`, on a line from its `low` to its `high`."""
+    xs = [end for row in found for end in (row["low"], row["high"], math.nan)]
+    ax.plot(xs, [y for y in ys for _ in range(3)], color=style["color"], linewidth=1.6)
+    return ax.plot([row[value] for row in found], ys, linestyle="", clip_on=False, **style)[0]
+
+
+def dot(strong: bool, marker: str = "o", size: float = 6) -> dict[str, Any]:
+    """Filled and blue for what stands out, hollow and grey for the rest."""
+    colour = BLUE if strong else GREY
+    face = colour if strong else "white"
+    return {"color": colour, "marker": marker, "markerfacecolor": face, "markersize": size}
+
+
+def fit(text: str, columns: int) -> str:
+    text = clean(text)
+    return shorten(text, max(3, columns * len(text) // max(cell_len(text), 1)))
+
+
+def _figure(
+    title: str, panels: int, height: float, *, left: float, between: float, headroom: float = 0
+) -> tuple[Figure, list[Axes]]:
+    total = height + _TOP + headroom + _BOTTOM
+    figure = Figure((WIDTH, total), dpi=150, facecolor="white", layout="none")
+    figure.set_label(title)
+    figure.text(0.004, 1 - 0.22 / total, title, **_style(size=10.5, weight="bold"))
+    width = (WIDTH - left - _RIGHT - between * (panels - 1)) / panels
+    axes = []
+    for at in range(panels):
+        start = left + at * (width + between)
+        ax = figure.add_axes((start / WIDTH, _BOTTOM / total, width / WIDTH, height / total))
+        ax.set(facecolor="white", axisbelow=True)
+        ax.spines[["top", "right", "left"]].set_visible(False)
+        ax.spines["bottom"].set_color(GREY)
+        ax.tick_params(length=0, pad=5, labelsize=_SIZE, labelcolor=INK)
+        axes.append(ax)
+    return figure, axes
+
+
+def _style(**options: Any) -> dict[str, Any]:
+    """Users' text is never mathematics or TeX."""
+    plain = {"parse_math": False, "usetex": False}
+    return {"size": _SIZE, "color": INK, "family": _fonts(), **plain, **options}
+
+
+@cache
+def _fonts() -> list[str]:
+    installed = {font.name for font in fontManager.ttflist}
+    return ["DejaVu Sans", *(name for name in _OTHER_SCRIPTS if name in installed)]

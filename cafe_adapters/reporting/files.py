@@ -1,0 +1,134 @@
+"""The report as files: tables in Markdown, CSV or LaTeX, and plots as images."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from cafe_adapters.errors import InputError, suggest
+from cafe_adapters.rating.sheet_writing import _FORMULA
+from cafe_adapters.reporting.blocks import Table
+from cafe_adapters.reporting.facts import Facts
+from cafe_adapters.reporting.outline import outline
+from cafe_adapters.reporting.summary import summarise
+from cafe_adapters.reporting.wording import clean
+
+_IMAGES = ("png", "svg", "pdf")
+_LATEX = str.maketrans(
+    {
+        **{mark: f"\\{mark}" for mark in "&%$#_{}"},
+        # After a line break, a bracket or a star would be read as its argument.
+        **{mark: f"{{{mark}}}" for mark in "[]*"},
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "α": r"$\alpha$",
+        "η": r"$\eta$",
+        "²": r"\textsuperscript{2}",
+        "×": r"$\times$",
+        "∞": r"$\infty$",
+        "\ufffd": "?",
+    }
+)
+
+
+def write_files(facts: Facts, folder: Path, format: str, figures: str | None) -> list[Path]:
+    if format not in _FORMATS:
+        raise InputError(f"Unknown format {format!r}. {suggest(format, _FORMATS)}")
+    if figures is not None and figures not in _IMAGES:
+        raise InputError(f"Unknown type of figure {figures!r}. {suggest(figures, _IMAGES)}")
+    contents = dict(_texts(facts, format))
+    if figures:
+        contents |= dict(_images(facts, figures))
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, content in contents.items():
+            (folder / name).write_bytes(content)
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror or error}.") from error
+    return [folder / name for name in contents]
+
+
+def escape_markdown(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>#|~&$]", r"\\\g<0>", text)
+
+
+def _texts(facts: Facts, format: str) -> Iterator[tuple[str, bytes]]:
+    suffix, write_table, prose_suffix, escape = _FORMATS[format]
+    sections = outline(facts)
+    remarks = [sentence for section in sections for sentence in section.sentences]
+    for name, sentences in (("conclusion", summarise(facts).sentences), ("notes", remarks)):
+        if sentences:
+            yield f"{name}.{prose_suffix}", ("\n\n".join(map(escape, sentences)) + "\n").encode()
+    for section in sections:
+        for table in section.tables:
+            yield f"{table.name}.{suffix}", write_table(table).encode()
+
+
+def _images(facts: Facts, kind: str) -> Iterator[tuple[str, bytes]]:
+    from cafe_adapters.reporting.plots import draw_all
+    from cafe_adapters.reporting.svg import as_svg
+
+    for name, figure in draw_all(facts).items():
+        image = io.BytesIO()
+        if kind == "svg":
+            image.write(as_svg(figure).encode())
+        else:
+            figure.savefig(image, format=kind)
+        yield f"{name}.{kind}", image.getvalue()
+
+
+def _markdown(table: Table) -> str:
+    def line(cells: Iterable[str]) -> str:
+        return f"| {' | '.join(cells)} |\n"
+
+    titles, *rows = _escaped(table, escape_markdown)
+    rule = ("---:" if column.numeric else "---" for column in table.columns)
+    caption = f"\n{escape_markdown(table.caption)}\n" if table.caption else ""
+    return "".join(map(line, [titles, rule, *rows])) + caption
+
+
+def _latex(table: Table) -> str:
+    titles, *rows = (" & ".join(row) + r" \\" for row in _escaped(table, _escape_latex))
+    sides = "".join("r" if column.numeric else "l" for column in table.columns)
+    lines = [rf"\begin{{tabular}}{{{sides}}}", r"\toprule", titles, r"\midrule", *rows]
+    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
+
+
+def _escape_latex(text: str) -> str:
+    return text.translate(_LATEX)
+
+
+def _escaped(table: Table, escape: Callable[[str], str]) -> list[list[str]]:
+    titles = [column.title for column in table.columns]
+    return [list(map(escape, row)) for row in (titles, *table.rows)]
+
+
+def _csv(table: Table) -> str:
+    titles, values = zip(*(pair for c in table.columns for pair in c.data.items()), strict=True)
+    text = io.StringIO()
+    # Text is quoted, since spreadsheets also split at a bare semicolon.
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerows(map(_csv_cell, row) for row in (titles, *zip(*values, strict=True)))
+    return "\ufeff" + text.getvalue()  # without the mark, Excel assumes a legacy encoding
+
+
+def _csv_cell(value: object) -> object:
+    if isinstance(value, str):
+        text = clean(value)
+        is_formula = _FORMULA.match(text) and not re.fullmatch(r"-\d+(\.\d+)?", text)
+        return f"'{text}" if is_formula else text
+    return "" if isinstance(value, float) and math.isnan(value) else value
+
+
+# The suffix and writer of a table, then the suffix and escape of prose.
+_FORMATS: dict[str, tuple[str, Callable[[Table], str], str, Callable[[str], str]]] = {
+    "markdown": ("md", _markdown, "md", escape_markdown),
+    "csv": ("csv", _csv, "txt", str),
+    "latex": ("tex", _latex, "tex", _escape_latex),
+}

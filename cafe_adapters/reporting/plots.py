@@ -1,0 +1,193 @@
+"""The report's plots. Each returns None where it would have nothing to show."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from cafe_adapters.analysis.columns import key
+from cafe_adapters.analysis.intervals import ALPHA
+from cafe_adapters.reporting import canvas
+from cafe_adapters.reporting.canvas import BLUE, GREY, INK, SERIES, dot, name_axis, write
+from cafe_adapters.reporting.facts import Facts, Row, ScoreFacts, rows
+from cafe_adapters.reporting.findings import term_name
+from cafe_adapters.reporting.ranking_plots import pareto, ranking, score_axis
+from cafe_adapters.reporting.run_facts import RunFacts
+from cafe_adapters.reporting.wording import UNKNOWN, dollars, p_clause, percent, seconds
+
+_MOST_ROWS = 20
+_MOST_PANELS = 3
+_MOST_TICKS = 8
+
+
+def draw_all(facts: Facts) -> dict[str, Figure]:
+    drawn: dict[str, Figure | None] = {}
+    if (scores := facts.scores) and not scores.all_equal:
+        for plot in (attribution, interactions, differences, ranking, pareto, coefficients):
+            drawn[plot.__name__] = plot(scores)
+    if run := facts.run:
+        drawn |= {"stages": stages(run), "reliability": reliability(run)}
+    return {name: figure for name, figure in drawn.items() if figure is not None}
+
+
+def attribution(facts: ScoreFacts) -> Figure | None:
+    terms = sorted((t for t in facts.terms if t["share"] >= 0), key=lambda term: -term["share"])
+    if len(facts.terms) < 2 or not terms:
+        return None
+    title = "Share of what the factors explain" + _part(terms, "largest")
+    terms = terms[:_MOST_ROWS]
+    figure, [ax] = canvas.row_chart(title, list(map(term_name, terms)))
+    for y, term in enumerate(terms):
+        real = term["p_adjusted"] < ALPHA
+        ax.barh(y, term["share"], 0.68, color=BLUE if real else GREY)
+        verdict = f"real, {p_clause(term['p_adjusted'])}" if real else "not detectable"
+        inside = term["share"] > 0.6
+        text = f"{percent(term['share'])} · {verdict}"
+        place = {"ha": "right", "color": "white" if real else INK} if inside else {}
+        write(ax, text, (term["share"], y), (-6 if inside else 6, 0), **place)
+    ax.set_xlim(0, 1)
+    name_axis(ax.xaxis, "Shapley share of the explained deviance", percent)
+    return figure
+
+
+def differences(facts: ScoreFacts) -> Figure | None:
+    found = []
+    for row in facts.contrasts:
+        ahead, behind = (facts.level(row["factor"], row[side]) for side in ("level", "versus"))
+        if row["difference"] < 0:
+            ahead, behind = behind, ahead
+            row = {
+                **row,
+                "difference": -row["difference"],
+                "low": -row["high"],
+                "high": -row["low"],
+            }
+        # Blue must agree with the conclusion, whose test allows for all the terms.
+        real = row["p_adjusted"] < ALPHA and row["factor"] in facts.active
+        found.append({**row, "name": f"{row['factor']}: {ahead} over {behind}", "real": real})
+    unit = "percentage points" if facts.scale.is_rate else "score"
+    axis = f"Difference in {unit}, with its 95% interval"
+    return _forest("Differences between levels", found, "difference", axis, facts.scale.gap)
+
+
+def coefficients(facts: ScoreFacts) -> Figure | None:
+    real = {term["term"] for term in facts.real}
+    found = [
+        {**row, "real": row["p"] < ALPHA and row["term"] in real}
+        for row in facts.coefficients
+        if math.isfinite(row["estimate"])
+    ]
+    unit = "Score" if facts.analysis.scale == "numeric" else "Log-odds"
+    axis = f"{unit} against the first levels, with 95% intervals"
+    return _forest("The model's coefficients", found, "estimate", axis, "{:zg}".format)
+
+
+def _forest(
+    title: str, found: list[Row], value: str, axis: str, show: Callable[[float], str]
+) -> Figure | None:
+    if not found:
+        return None
+    title += _part(found, "largest")
+    largest = sorted(range(len(found)), key=lambda at: -abs(found[at][value]))[:_MOST_ROWS]
+    found = [found[at] for at in sorted(largest)]
+    figure, [ax] = canvas.row_chart(title, [row["name"] for row in found])
+    ax.axvline(0, color=INK, linewidth=0.8)
+    entries = []
+    for real, label in ((True, "real"), (False, "not detectable")):
+        if ys := [y for y, row in enumerate(found) if row["real"] == real]:
+            entries.append(
+                (canvas.intervals(ax, ys, [found[y] for y in ys], value, **dot(real)), label)
+            )
+    canvas.legend(ax, entries, across=True)
+    name_axis(ax.xaxis, axis, show)
+    return figure
+
+
+def interactions(facts: ScoreFacts) -> Figure | None:
+    sizes = {name: len(levels) for name, levels in facts.analysis.factors.items()}
+    panels = []
+    for term in sorted(facts.terms, key=lambda term: (term not in facts.real, -term["share"])):
+        if len(term["factors"]) == 2:
+            across, lines = sorted(term["factors"], key=lambda name: -sizes[name])
+            if sizes[across] <= _MOST_TICKS and sizes[lines] <= len(SERIES):
+                panels.append((term, across, lines))
+    if not (panels := panels[:_MOST_PANELS]):
+        return None
+    headroom = 0.17 * max(sizes[lines] for _, _, lines in panels)
+    title = "Interactions: parallel lines mean that two effects simply add up"
+    figure, axes = canvas.xy_chart(title, len(panels), headroom=headroom)
+    for ax, panel in zip(axes, panels, strict=True):
+        _interaction(ax, facts, *panel, letters=108 // len(panels))
+        score_axis(ax.yaxis, facts, named=ax is axes[0])
+    limits = [limit for ax in axes for limit in ax.get_ylim()]
+    for ax in axes:
+        ax.set_ylim(min(limits), max(limits))
+    return figure
+
+
+def _interaction(
+    ax: Axes, facts: ScoreFacts, term: Row, across: str, lines: str, *, letters: int
+) -> None:
+    means, levels = rows(facts.analysis.interaction_means(across, lines)), facts.analysis.factors
+    places = {key(level): x for x, level in enumerate(levels[across])}
+    entries = []
+    for at, (level, (colour, marker)) in enumerate(zip(levels[lines], SERIES, strict=False)):
+        own = [row for row in means if key(row["second"]) == key(level)]
+        if own:
+            nudge = 0.06 * (at - (len(levels[lines]) - 1) / 2)  # keeps intervals apart
+            xs = [places[key(row["first"])] + nudge for row in own]
+            ends = ([row[end] for row in own] for end in ("low", "high"))
+            ax.vlines(xs, *ends, color=colour, linewidth=1, alpha=0.6)
+            [line] = ax.plot(xs, [row["mean"] for row in own], color=colour, marker=marker, ms=5)
+            entries.append((line, canvas.fit(f"{lines}={facts.level(lines, level)}", letters - 4)))
+    canvas.legend(ax, entries)
+    canvas.name_ticks(ax, [facts.level(across, level) for level in levels[across]], letters)
+    verdict = "real" if term in facts.real else "none detectable"
+    name_axis(ax.xaxis, f"{canvas.fit(across, letters - 16)} ({verdict})")
+
+
+def stages(run: RunFacts) -> Figure | None:
+    found = [row for row in run.stages if not math.isnan(row["latency_s"])]
+    if not found:
+        return None
+    title = "Latency and cost by stage" + _part(found, "slowest")
+    found = sorted(found, key=lambda row: -row["latency_s"])[:_MOST_ROWS]
+    panels = {"latency_s": ("Mean latency", seconds), "cost_usd": ("Mean cost", dollars)}
+    if not any(row["cost_usd"] > 0 for row in found):
+        title = title.replace(" and cost", "")
+        del panels["cost_usd"]
+    figure, axes = canvas.row_chart(title, [row["stage"] for row in found], len(panels))
+    for ax, (column, (name, show)) in zip(axes, panels.items(), strict=True):
+        _bars(ax, [row[column] for row in found], show)
+        name_axis(ax.xaxis, f"{name} per answer")
+    return figure
+
+
+def _bars(ax: Axes, values: Sequence[float], show: Callable[[float], str]) -> None:
+    lengths = [0 if math.isnan(value) else value for value in values]
+    ax.barh(range(len(values)), lengths, 0.68, color=BLUE)
+    for y, value in enumerate(values):
+        write(
+            ax, show(value), (lengths[y], y), (6, 0), color=GREY if show(value) == UNKNOWN else INK
+        )
+    ax.set(xlim=(0, 1.3 * max(lengths) or 1), xticks=[])
+
+
+def reliability(run: RunFacts) -> Figure | None:
+    found = rows(run.reliability.agreement) if run.reliability else []
+    if not (found := [row for row in found if not math.isnan(row["alpha"])][:_MOST_ROWS]):
+        return None
+    labels = [": ".join(filter(None, (row["comparison"], row["rater"]))) for row in found]
+    figure, [ax] = canvas.row_chart("Agreement between raters", labels)
+    for alpha, word in ((0, "chance"), (0.667, "usable"), (0.8, "good")):
+        ax.axvline(alpha, color=GREY, linewidth=0.8, linestyle="--")
+        write(ax, word, (alpha, 1), (0, 6), ha="center", xycoords=("data", "axes fraction"))
+    canvas.intervals(ax, range(len(found)), found, "alpha", **dot(True))
+    ax.set_xlim(right=1.02)
+    name_axis(ax.xaxis, "Krippendorff's α, with its 95% interval", "{:zg}".format)
+    return figure
+
+
+def _part(found: Sequence[Row], which: str) -> str:
+    return f" (the {_MOST_ROWS} {which} of {len(found):,})" * (len(found) > _MOST_ROWS)
