@@ -114,6 +114,13 @@ def test_settings_code_and_data_change_the_fingerprint(server, monkeypatch):
     assert len(set(keys)) == len(keys)
 
 
+def test_the_code_of_an_installed_program_counts():
+    def installed(forward):
+        return type("Program", (dspy.Module,), {"forward": forward, "__module__": "numpy"})()
+
+    assert key(installed(lambda self, q: 1)) != key(installed(lambda self, q: 2))
+
+
 def test_without_dspy_the_extra_is_named():
     printed = python(
         "import sys, cafe_adapters as ca\n"

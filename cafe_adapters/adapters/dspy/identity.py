@@ -1,5 +1,6 @@
 """JSON data that identifies a program or a level: what it says and does, not its keys or past."""
 
+import inspect
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -60,7 +61,9 @@ def identify_program(program: Program) -> Any:
             found.append([name, node.name, node.desc, describe([node.args, node.func])])
         elif isinstance(node, dspy.Module) and not is_users(type(node)):
             plain = {k: v for k, v in vars(node).items() if isinstance(v, str | int | float)}
-            found.append([name, type(node).__name__, plain])
+            # The user's own program may be an installed package, so its code counts too.
+            code = [each.__code__ for each in vars(type(node)).values() if inspect.isfunction(each)]
+            found.append([name, type(node).__name__, plain, describe(code)])
         elif isinstance(node, dspy.Example):
             found.append([name, identify(node)])
         elif callable(node) or (program.graph.keeps(node) and is_users(type(node))):
