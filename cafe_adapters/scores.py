@@ -6,8 +6,10 @@ import pandas as pd
 
 from cafe_adapters.analysis import Analysis, analyze
 from cafe_adapters.analysis.passes import combine_passes
+from cafe_adapters.design.labels import NOT_APPLICABLE
 from cafe_adapters.rating.rubrics import Rubric
 from cafe_adapters.store.record import Record
+from cafe_adapters.store.rows import RESERVED_NAMES
 
 _ANSWER = ["item", "configuration", "replicate"]
 
@@ -77,12 +79,14 @@ def analyze_scores(
     """Analyse a run as its design demands. The items' own columns come along, for slices."""
     spec = record.spec
     items = pd.DataFrame.from_records(record.items).set_index("id")
-    columns = items.columns.difference([*scores.columns, "gold_passages", "_inputs"], sort=False)
+    # A column named like one of the verdicts' would be taken for it.
+    taken = [*scores.columns, *RESERVED_NAMES, "gold_passages", "_inputs"]
+    columns = items.columns.difference(taken, sort=False)
     settled: dict[str, Any] = {
         "score": "score",
         "item": "item",
         "factors": [factor["name"] for factor in spec["factors"]],
-        "levels": {factor["name"]: factor["labels"] for factor in spec["factors"]},
+        "levels": {each["name"]: [*each["labels"], NOT_APPLICABLE] for each in spec["factors"]},
         "scale": rubric.scale,
         "bounds": (rubric.low, rubric.high),
         "cost": "cost_usd",

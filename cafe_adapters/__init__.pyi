@@ -1,0 +1,38 @@
+# The public names. Type checkers read this file, and so does the lazy loader.
+
+from . import errors as errors
+from .adapters.dspy import from_dspy as from_dspy
+from .adapters.http import from_http as from_http
+from .adapters.http import from_openai as from_openai
+from .adapters.http import from_openapi as from_openapi
+from .adapters.langchain import from_langchain as from_langchain
+from .adapters.pipeline import Pipeline as Pipeline
+from .adapters.pipeline import complete as complete
+from .adapters.system import Knob as Knob
+from .adapters.system import System as System
+from .analysis import Analysis as Analysis
+from .analysis.sizing import items_or_replicates as items_or_replicates
+from .analysis.sizing import unsettled as unsettled
+from .comparison import compare as compare
+from .design import power as power
+from .design.factors import Factor as Factor
+from .design.power import items_needed as items_needed
+from .errors import CafeError as CafeError
+from .execution.cell import record as record
+from .execution.ray import Ray as Ray
+from .files.datasets import load_dataset as load_dataset
+from .human import answer_sheet as answer_sheet
+from .human import human_ratings as human_ratings
+from .rating import metrics as metrics
+from .rating import rubrics as rubrics
+from .rating.judge import LLMJudge as LLMJudge
+from .rating.rater import Verdict as Verdict
+from .rating.rubrics import Rubric as Rubric
+from .result import Result as Result
+from .result import load_result as load_result
+from .review import collect_reviews as collect_reviews
+from .review import request_review as request_review
+from .score_tables import analyze as analyze
+from .study import Study as Study
+
+__version__: str
