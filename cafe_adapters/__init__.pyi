@@ -1,4 +1,4 @@
-# The public names. Type checkers read this file, and so does the lazy loader.
+# The public names. Type checkers read this file, and so does `__init__.py`.
 
 from . import errors as errors
 from .adapters.dspy import from_dspy as from_dspy
