@@ -3,7 +3,9 @@
 import asyncio
 import json
 import re
+import runpy
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import dspy
 import pytest
@@ -204,3 +206,11 @@ def test_derived_factors_run_as_a_study(server):
         for plan in (False, True)
         for temperature in (0, 1)
     }
+
+
+def test_the_example_runs(server, monkeypatch):
+    server.script = lambda request: reply(request, answer="Ada Finch")
+    monkeypatch.setenv("OPENAI_BASE_URL", server.base_url)
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "dspy_program.py"))
+    result = example["study"].run(track=False)
+    assert (len(server.requests), result.verdicts.score.sum()) == (16, 4)
