@@ -67,7 +67,9 @@ class Correction:
         )
         points = np.unique(np.append(sample.judge, self._judged.bounds or ()))
         discrete = options["scale"] != "numeric" and len(points) > 1
-        self._step = max(spread, float(np.diff(points).min()) if discrete else 0.0)
+        # The size of one disagreement. On a numeric scale with none seen, it could be any.
+        step = max(spread, float(np.diff(points).min()) if discrete else 0.0)
+        self._step = step or float(np.ptp(points))
 
     def __repr__(self) -> str:
         return f"<Correction: {self.summary}>"

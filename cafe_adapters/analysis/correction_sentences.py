@@ -8,6 +8,8 @@ import pandas as pd
 
 from cafe_adapters.analysis.intervals import ALPHA
 
+_MUCH_WIDER = 1.2
+
 
 def contrast_changes(contrasts: pd.DataFrame) -> Iterator[str]:
     for row in contrasts.to_dict("records"):
@@ -32,6 +34,11 @@ def contrast_changes(contrasts: pd.DataFrame) -> Iterator[str]:
                 f"{claim}, but the judge was biased: it overstates that lead by {bias}. "
                 f"Corrected, it is {lead} and no longer significant."
             )
+        elif row["high"] - row["low"] < _MUCH_WIDER * (row["judge_high"] - row["judge_low"]):
+            yield (
+                f"{claim}. Corrected, that is {lead} and no longer significant. It was a close "
+                "call, and the ratings do not show that the judge overstates it."
+            )
         else:
             yield (
                 f"{claim}. Corrected, that is {lead} and no longer significant, because the "
@@ -52,11 +59,11 @@ def winner_change(configurations: pd.DataFrame, best: str) -> Iterator[str]:
 
 
 def overall_summary(row: Any) -> str:
-    if math.isnan(row["corrected"]):
+    if math.isnan(row["low"]):
         return (
             f"With {row['rated']:,} answers rated by people, it is too early to correct the judge."
         )
-    verdict = "The judge shows no overall bias"
+    verdict = "The judge's excess over people is not significant"
     if row["bias_low"] > 0 or row["bias_high"] < 0:
         verdict = f"The judge is more {'lenient' if row['bias'] > 0 else 'severe'} than people"
     return (

@@ -48,6 +48,14 @@ def test_a_wider_interval_is_not_blamed_on_the_judge():
     assert "because the interval is wider" in change and "biased" not in change
 
 
+def test_a_close_call_is_blamed_on_neither():
+    judge = np.column_stack([np.arange(60) < 2, (np.arange(60) >= 2) & (np.arange(60) < 11)]) * 1.0
+    people = judge.copy()
+    people[2, 1] = 0
+    [change] = changes(judge, people)
+    assert "close call" in change
+
+
 def test_a_missed_and_a_reversed_difference():
     people = np.column_stack([np.arange(60) % 4 == 0, np.arange(60) % 4 > 0]).astype(float)
     missed = changes(people[:, [0, 0]], people)
@@ -88,10 +96,11 @@ def test_too_few_ratings_give_no_figure():
     assert found.notes[0].startswith("37 of the 40 answers drawn are unrated")
 
 
-def test_a_few_agreeing_ratings_do_not_prove_the_judge_right():
+@pytest.mark.parametrize("scale", ["binary", "numeric"])
+def test_a_few_agreeing_ratings_do_not_prove_the_judge_right(scale):
     judge = np.tile([[0.0, 1.0], [1.0, 0.0]], (1_000, 1))
     table = two_levels(judge, np.where(np.arange(2_000)[:, None] < 6, judge, np.nan))
-    [row] = correct(table, **COLUMNS).overall.to_dict("records")
+    [row] = correct(table, **{**COLUMNS, "scale": scale}).overall.to_dict("records")
     assert row["corrected"] == row["judge"] == 0.5
     assert row["bias_high"] > 0.2
 
