@@ -1,0 +1,226 @@
+"""`analyze`: check a long table of scores and hand it to `Analysis`."""
+
+import math
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cafe_adapters.analysis.answers import Answers
+from cafe_adapters.analysis.columns import column, group, key, labels, numbers, refuse_rows
+from cafe_adapters.analysis.intervals import Bounds, Ints
+from cafe_adapters.analysis.passes import PASS_COLUMNS, combine_passes
+from cafe_adapters.analysis.r_engine import check_r
+from cafe_adapters.analysis.ranking import Expense
+from cafe_adapters.analysis.result import Analysis
+from cafe_adapters.errors import DataError, InputError, suggest
+
+MAX_FACTORS = 60
+MAX_CONFIGURATIONS = 5_000
+MAX_CELLS = 50_000_000
+MAX_CATEGORIES = 101
+
+
+def analyze(
+    table: pd.DataFrame,
+    *,
+    score: str,
+    item: str,
+    factors: Sequence[str],
+    scale: str,
+    interactions: int = 2,
+    engine: str = "native",
+    nodes: int = 25,
+    bounds: tuple[float, float] | None = None,
+    levels: Mapping[str, Sequence[Any]] | None = None,
+    answer: str | Sequence[str] | None = None,
+    cost: str | None = None,
+    latency: str | None = None,
+    max_cost: float | None = None,
+    max_latency: float | None = None,
+    candidates: Iterable[Mapping[str, Any]] | None = None,
+) -> Analysis:
+    """Find which factors drive the scores in a long table, and which configuration is best.
+
+    Args:
+        table: One row per answer, or per verdict (see `answer`).
+        score: The column of scores; higher is better, and NaN or blank is missing.
+        item: The column that says which question a row is about.
+        factors: The columns of levels. None is a level like any other.
+        scale: `"ordinal"`, `"binary"` or `"numeric"`; it chooses the model.
+        interactions: The highest order of term; 1 fits main effects only.
+        engine: `"native"`, or `"r"` to take the model's estimates from R.
+        nodes: Quadrature nodes for `engine="r"`; 1 is the Laplace approximation.
+        bounds: The scale's lowest and highest score. The default is 0 and 1 if binary, the
+            range that occurs if ordinal, and none if numeric.
+        levels: The order of a factor's levels, baseline first. The default is the order of a
+            Categorical column, or else sorted.
+        answer: The columns that, with item and factors, identify one answer. Several rows for
+            it are then judge passes, and are combined. A table with a `rater` or `pass` column
+            is treated so by default, with `replicate` if it has that column.
+        cost: The column of each answer's cost. NaN is unknown.
+        latency: The column of each answer's latency. NaN is unknown.
+        max_cost: Choose only among configurations whose mean cost is at most this.
+        max_latency: The same for mean latency.
+        candidates: Configurations to consider besides those that were run, as `{factor: level}`.
+            Their scores are predicted.
+
+    Raises:
+        InputError: An option is wrong.
+        DataError: The table cannot be analysed; the message names the column and row.
+        MissingExtraError: `engine="r"` cannot reach R.
+    """
+    if not isinstance(table, pd.DataFrame):
+        raise InputError(f"The table must be a pandas DataFrame, not {type(table).__name__}.")
+    _check_choice("scale", scale, ("ordinal", "binary", "numeric"))
+    _check_choice("engine", engine, ("native", "r"))
+    for name, value in (("interactions", interactions), ("nodes", nodes)):
+        if not isinstance(value, Integral) or value < 1:
+            raise InputError(f"{name} must be a whole number of at least 1, not {value!r}.")
+    factors, levels = _names(factors), levels or {}
+    _check_columns(table, score, item, factors)
+    for name in levels:
+        _check_choice("factor in levels", name, factors)
+    bounds = _check_scores(table, score, scale, bounds)
+    for name in filter(None, (cost, latency)):
+        refuse_rows(table, name, numbers(table, name) < 0, "is negative")
+    if engine == "r":
+        check_r(scale)
+
+    rows = len(table)
+    if answer is None and any(name in table.columns for name in PASS_COLUMNS if name != score):
+        answer = [name for name in ("replicate",) if name in table.columns]
+    if answer is not None:
+        table = combine_passes(
+            table, score=score, item=item, factors=factors, scale=scale, answer=_names(answer)
+        )
+    how = "mean" if scale == "numeric" else "median"
+    combined = f"{rows:,} verdicts on {len(table):,} answers were combined, each to its {how}."
+
+    coded = [labels(table, name, levels.get(name)) for name in factors]
+    config, first = group([codes for codes, _ in coded], len(table))
+    grid = np.array([codes[first] for codes, _ in coded], dtype=np.intp)
+    answers = Answers(
+        factors=tuple(factors),
+        levels=tuple(found for _, found in coded),
+        grid=grid.reshape(len(factors), len(first)).T,
+        item=labels(table, item)[0],
+        config=config,
+        score=numbers(table, score).copy(),
+        scale=scale,
+        bounds=bounds,
+    )
+    _check_size(answers)
+    return Analysis(
+        table.copy(deep=False),
+        answers,
+        interactions=int(interactions),
+        engine=engine,
+        nodes=int(nodes),
+        expenses={
+            "cost": _expense(table, "cost", cost, max_cost),
+            "latency": _expense(table, "latency", latency, max_latency),
+        },
+        candidates=_encode(candidates or (), answers),
+        remarks=[combined] if len(table) < rows else [],
+    )
+
+
+def _names(names: str | Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _check_choice(what: str, value: object, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise InputError(f"Unknown {what}: {value!r}. {suggest(value, choices)}")
+
+
+def _check_columns(table: pd.DataFrame, score: str, item: str, factors: list[str]) -> None:
+    names = [score, item, *factors]
+    for name in names:
+        column(table, name)
+        if not isinstance(name, str):
+            raise InputError(f"Column names must be text, not {name!r}. Rename the column.")
+        if names.count(name) > 1:
+            raise InputError(f"Column {name!r} is named twice among score, item and factors.")
+    if len(factors) > MAX_FACTORS:
+        raise InputError(f"At most {MAX_FACTORS} factors can be analysed, not {len(factors)}.")
+    refuse_rows(table, item, table[item].isna() | table[item].isin([""]), "is no item id")
+    if "criterion" in table.columns and "criterion" not in names:
+        criteria = labels(table, "criterion")[1]
+        if len(criteria) > 1:
+            raise DataError(
+                f"The table mixes the criteria {', '.join(map(repr, criteria[:5]))}. "
+                "Analyse the rows of one criterion at a time."
+            )
+
+
+def _check_scores(table: pd.DataFrame, score: str, scale: str, bounds: Bounds) -> Bounds:
+    """Refuse scores that are off the scale, and return its bounds."""
+    values = numbers(table, score)
+    known = ~np.isnan(values)
+    if not known.any():
+        raise DataError(f"Column {score!r} holds no scores, so there is nothing to analyse.")
+    refuse_rows(table, score, np.abs(values) > 1e100, "is too large to be a score")
+    if bounds is not None:
+        try:
+            low, high = map(float, bounds)
+        except (TypeError, ValueError):
+            low = high = math.nan
+        if not -math.inf < low < high < math.inf:
+            raise InputError(f"bounds must be two finite numbers, low then high, not {bounds!r}.")
+        outside = (values < low) | (values > high)
+        refuse_rows(table, score, outside, f"is outside the scale, {low:g} to {high:g}")
+        bounds = low, high
+    if scale == "binary":
+        low, high = bounds = bounds or (0.0, 1.0)
+        reason = f'is neither {low:g} nor {high:g}. Use scale="ordinal" or "numeric", or set bounds'
+        refuse_rows(table, score, known & (values != low) & (values != high), reason)
+    elif scale == "ordinal":
+        categories = np.unique(values[known])
+        if len(categories) > MAX_CATEGORIES:
+            raise DataError(
+                f"Column {score!r} has {len(categories):,} distinct scores, and an ordinal scale "
+                f'has at most {MAX_CATEGORIES}. Use scale="numeric".'
+            )
+        bounds = bounds or (float(categories[0]), float(categories[-1]))
+    return bounds
+
+
+def _check_size(answers: Answers) -> None:
+    configs = len(answers.grid)
+    if configs > MAX_CONFIGURATIONS or configs * answers.items > MAX_CELLS:
+        raise DataError(
+            f"The table has {configs:,} configurations and {answers.items:,} items. The limits are "
+            f"{MAX_CONFIGURATIONS:,} configurations and {MAX_CELLS:,} for the two multiplied. "
+            "Check that no factor is an id or a measurement."
+        )
+
+
+def _expense(table: pd.DataFrame, what: str, name: str | None, budget: float | None) -> Expense:
+    if budget is not None:
+        if name is None:
+            raise InputError(f"max_{what} needs {what}=, the column that holds it.")
+        if not isinstance(budget, Real) or not budget >= 0:
+            raise InputError(f"max_{what} must be a number of at least 0, not {budget!r}.")
+    amounts = np.full(len(table), np.nan) if name is None else numbers(table, name).copy()
+    return Expense(amounts, budget)
+
+
+def _encode(candidates: Iterable[Mapping[str, Any]], answers: Answers) -> Ints:
+    """One row of level codes per candidate, with -1 for a level that the table lacks."""
+    codes = [{key(level): code for code, level in enumerate(each)} for each in answers.levels]
+    rows = []
+    for candidate in candidates:
+        if not isinstance(candidate, Mapping) or not set(answers.factors) <= set(candidate):
+            raise InputError(
+                f"Each candidate must be a dict with a level for each of {list(answers.factors)}, "
+                f"not {candidate!r}."
+            )
+        named = zip(answers.factors, codes, strict=True)
+        rows.append([known.get(key(candidate[name]), -1) for name, known in named])
+        if len(rows) > MAX_CONFIGURATIONS:
+            raise InputError(f"At most {MAX_CONFIGURATIONS:,} candidates can be considered.")
+    return np.array(rows, dtype=np.intp).reshape(len(rows), len(codes))

@@ -1,0 +1,121 @@
+"""Plain sentences on whatever an analysis dropped or could not do."""
+
+import math
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from cafe_adapters.analysis.answers import Answers
+from cafe_adapters.analysis.cumulative import MAX_SD, CumulativeModel
+from cafe_adapters.analysis.inference import Inference
+from cafe_adapters.analysis.ranking import Ranking
+from cafe_adapters.analysis.significance import is_crowded
+
+_FEW_ITEMS = 15
+
+
+def about_data(answers: Answers, inference: Inference) -> Iterator[str]:
+    rated = inference.answers
+    if missing := len(answers.score) - len(rated.score):
+        verb = "has no score and is" if missing == 1 else "have no score and are"
+        yield f"{missing:,} of {len(answers.score):,} answers {verb} left out."
+    if not rated.counts.all():
+        yield "Not every configuration has a score on every item, so means allow for item difficulty."
+    if rated.items < 2:
+        yield "Only one item has scores, so there are no tests or intervals."
+    elif rated.items < _FEW_ITEMS:
+        yield f"With only {rated.items} items, tests and intervals are rough."
+    if rated.scale == "ordinal" and rated.bounds and not inference.constant:
+        low, high = rated.bounds
+        if high - low <= 100 and not (rated.score % 1).any():
+            unused = np.setdiff1d(np.arange(math.ceil(low), math.floor(high) + 1), rated.score)
+            if len(unused):
+                yield f"No answer scored {_some(unused)}; the model uses the scores that occur."
+
+
+def about_terms(inference: Inference) -> Iterator[str]:
+    names = inference.answers.factors
+    notes = inference.terms.notes
+    yield from notes[:30]
+    if len(notes) > 30:
+        yield f"{len(notes) - 30} more terms were dropped or reduced in the same way."
+    for factor in inference.terms.absent:
+        yield f"{names[factor]} is compared only among the configurations to which it applies."
+    if inference.constant or inference.answers.items < 2:
+        return
+    for factor in sorted(inference.inert):
+        yield f"The levels of {names[factor]} gave identical scores on every item."
+    for term in inference.terms.kept:
+        test = inference.test(term)
+        if test.items < 2:
+            yield f"{term.name} cannot be tested: fewer than two items compare its levels."
+            continue
+        if test.unpaired:
+            yield (
+                f"{term.name} is compared across different items. That is fair only if the "
+                "items were assigned at random."
+            )
+        if is_crowded(len(term.columns), test.items):
+            yield (
+                f"{term.name} has {len(term.columns)} degrees of freedom and only {test.items} "
+                "items, so its test is the Huynh–Feldt F test instead of Hotelling's."
+            )
+
+
+def about_model(inference: Inference) -> Iterator[str]:
+    answers = inference.answers
+    if inference.constant:
+        yield f"Every score is {answers.score[0]:g}, so no factor has an effect and no model is fitted."
+        return
+    model = inference.model
+    if len(answers.score) == answers.items:
+        yield "Each item has one answer, so the model has no item term."
+    elif model.fit.item_sd == 0 and answers.items > 1:
+        yield "The items do not differ in difficulty: the item SD is 0."
+    elif math.isinf(model.fit.item_sd):
+        yield (
+            "An item's difficulty all but decides its scores, so the item SD has no finite "
+            f"estimate. The coefficients are those at an SD of {MAX_SD:g}; read the contrasts."
+        )
+    if isinstance(model, CumulativeModel):
+        if not model.converged:
+            yield "The model did not converge. Rely on p_score and the contrasts."
+        if endless := np.flatnonzero(np.isinf(model.fit.estimates)).tolist():
+            yield (
+                "Some configurations always get the highest or the lowest score, so the log-odds "
+                f"of {_some(inference.terms.names[at] for at in endless)} have no finite "
+                "estimate. The tests and contrasts are not affected."
+            )
+    elif not model.variance:
+        yield "Items and factors account for every score exactly, so there is no log-likelihood."
+
+
+def about_ranking(ranking: Ranking) -> Iterator[str]:
+    table = ranking.table
+    thin = table[~table["eligible"] & ~table["predicted"]]
+    if len(thin):
+        parts = zip(thin["label"], thin["items"], thin["items_total"], strict=True)
+        listed = _some((f"{label} ({n} of {total} rated)" for label, n, total in parts), "; ")
+        yield f"Too few items were rated to crown {listed}."
+    if ranking.unpredictable:
+        yield (
+            f"{ranking.unpredictable:,} configurations that were not run cannot be predicted: "
+            "a level or a pair of levels in them has no scores."
+        )
+    for name in ("cost", "latency"):
+        unknown = table.loc[~table["predicted"], name].isna()
+        if unknown.any() and not unknown.all():
+            yield (
+                f"The {name} of {unknown.sum()} of {len(unknown)} configurations is unknown. "
+                f"They cannot win on {name} or meet a budget for it."
+            )
+    if ranking.selection is None:
+        yield "No configuration is known to meet the budgets, so none is chosen."
+    elif ranking.selection.predicted:
+        yield "The best configuration was not run: its score is a prediction. Run it to confirm."
+
+
+def _some(things: Iterable[object], separator: str = ", ") -> str:
+    texts = [str(thing) for thing in things]
+    more = f" and {len(texts) - 5} more" if len(texts) > 5 else ""
+    return separator.join(texts[:5]) + more

@@ -1,0 +1,64 @@
+"""Turn several verdicts on one answer into one score."""
+
+import zlib
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from cafe_adapters.analysis.columns import group, labels, numbers
+from cafe_adapters.analysis.intervals import Floats, Ints
+
+PASS_COLUMNS = ("rater", "pass")
+
+
+def combine_passes(
+    table: pd.DataFrame,
+    *,
+    score: str,
+    item: str,
+    factors: Sequence[str],
+    scale: str,
+    answer: Sequence[str] = (),
+) -> pd.DataFrame:
+    """One row per answer, scored by the mean (numeric) or the median of its verdicts.
+
+    A median that falls between two scores goes to one of them by a fair coin. The coin is
+    fixed by the item and the `answer` columns, so it treats all configurations alike. Missing
+    verdicts are ignored, and the other columns come from the answer's first row.
+
+    Args:
+        table: One row per verdict.
+        score: The column of scores.
+        item: The column of item ids.
+        factors: The factor columns.
+        scale: `"ordinal"`, `"binary"` or `"numeric"`.
+        answer: The columns that, with item and factors, identify one answer.
+    """
+    rows = len(table)
+    identity = [labels(table, name) for name in (item, *answer)]
+    keys = [codes for codes, _ in identity] + [labels(table, name)[0] for name in factors]
+    if passes := [labels(table, name)[0] for name in PASS_COLUMNS if name in table.columns]:
+        # The same rater and pass twice means two answers, told apart by a column not named.
+        repeat = pd.Series(np.zeros(rows)).groupby(group(keys + passes, rows)[0]).cumcount()
+        keys.append(repeat.to_numpy())
+    answers, first = group(keys, rows)
+    scores = numbers(table, score)
+    if scale == "numeric":
+        combined = pd.Series(scores).groupby(answers).mean().to_numpy()
+    else:
+        coin = np.zeros(len(first), dtype=np.intp)
+        for codes, values in identity:
+            coin += np.array([zlib.crc32(str(value).encode()) for value in values])[codes[first]]
+        combined = _median(scores, answers, (pd.util.hash_array(coin) % 2).astype(np.intp))
+    order = np.argsort(first)
+    result = table.iloc[first[order]].copy()
+    result[score] = combined[order]
+    return result.reset_index(drop=True)
+
+
+def _median(scores: Floats, answers: Ints, coin: Ints) -> Floats:
+    ordered = scores[np.lexsort((scores, answers))]  # NaN sorts last within each answer.
+    sizes = np.bincount(answers)
+    rated = np.bincount(answers[~np.isnan(scores)], minlength=len(sizes))
+    return ordered[np.cumsum(sizes) - sizes + np.maximum(rated - 1 + coin, 0) // 2]

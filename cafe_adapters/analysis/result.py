@@ -1,0 +1,288 @@
+"""`Analysis`: everything that can be said about one table of scores."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from cafe_adapters.analysis import checks, effects, means, notes
+from cafe_adapters.analysis.answers import Answers
+from cafe_adapters.analysis.attribution import variance_components
+from cafe_adapters.analysis.fit import Fit
+from cafe_adapters.analysis.inference import Inference
+from cafe_adapters.analysis.intervals import Bounds, Estimate, Ints, mean_interval
+from cafe_adapters.analysis.r_engine import fit_in_r
+from cafe_adapters.analysis.ranking import Expense, Ranking
+from cafe_adapters.analysis.selection import Selection
+from cafe_adapters.analysis.slices import slice_table
+from cafe_adapters.errors import InputError, suggest
+
+_MODELS = {
+    "ordinal": "cumulative-link mixed model",
+    "binary": "logistic mixed model",
+    "numeric": "linear mixed model",
+}
+_EXPORTED = (
+    "scale engine model bounds factors interactions n_items n_answers n_missing overall best "
+    "selection terms coefficients intercepts log_likelihood item_sd r_squared levels contrasts "
+    "configurations variance_components notes"
+)
+
+
+class RSquared(NamedTuple):
+    """The share of variance due to the factors (marginal), and to factors and items."""
+
+    marginal: float
+    conditional: float
+
+
+class Analysis:
+    """The result of `analyze`. Each part is computed when it is first read.
+
+    Every interval is 95% (`low`, `high`). Every interval and p treats the item as the sampling
+    unit, except those named `classical`. NaN means unknown or impossible; `notes` says why.
+
+    Attributes:
+        factors: `{factor: [levels]}`, baseline first.
+        scale: `"ordinal"`, `"binary"` or `"numeric"`.
+        bounds: The lowest and highest score, or None for an unbounded numeric scale.
+        model: The name of the scale-matched model.
+        engine: `"native"` or `"r"`.
+        interactions: The highest order of interaction asked for.
+        n_items: Items with a score.
+        n_answers: Answers with a score.
+        n_missing: Answers without one.
+    """
+
+    def __init__(
+        self,
+        table: pd.DataFrame,
+        answers: Answers,
+        *,
+        interactions: int,
+        engine: str,
+        nodes: int,
+        expenses: dict[str, Expense],
+        candidates: Ints,
+        remarks: Sequence[str],
+    ) -> None:
+        self._table, self._answers, self._nodes = table, answers, nodes
+        self._expenses, self._candidates, self._remarks = expenses, candidates, remarks
+        self._inference = Inference(answers.rated, interactions)
+        self.factors = dict(zip(answers.factors, map(list, answers.levels), strict=True))
+        self.scale, self.model = answers.scale, _MODELS[answers.scale]
+        self.bounds: Bounds = answers.bounds
+        self.engine, self.interactions = engine, interactions
+        self.n_items, self.n_answers = answers.rated.items, len(answers.rated.score)
+        self.n_missing = len(answers.score) - self.n_answers
+
+    def __repr__(self) -> str:
+        sizes = f"{self.n_answers:,} {self.scale} scores on {self.n_items:,} items"
+        return f"<Analysis of {sizes}; factors {list(self.factors)}>"
+
+    @cached_property
+    def overall(self) -> Estimate:
+        """`mean`, `low`, `high` and `items` of all scores."""
+        return mean_interval(np.nanmean(self._answers.rated.cells, axis=1), bounds=self.bounds)
+
+    @cached_property
+    def levels(self) -> pd.DataFrame:
+        """One row per level: `factor`, `level`, `mean`, `low`, `high`, `items`, `answers`."""
+        return means.level_table(self._inference)
+
+    @property
+    def configurations(self) -> pd.DataFrame:
+        """One row per configuration, best first; those with too few rated items come last.
+
+        Columns:
+            One per factor, with ` (factor)` appended if its name is one of those below.
+            label, levels: The configuration as `a=1, b=x`, and as a dict.
+            mean, low, high: Its score, adjusted for the difficulty of the items it has.
+            raw_mean: The plain mean over its own items.
+            items, items_total, answers: Items rated, items given to it, and answers rated.
+            cost, latency: Means per answer; NaN if unknown.
+            predicted: It was not run, and `mean` comes from the model.
+            eligible: Enough of its items were rated for it to be crowned.
+            within_budget: It is known to meet `max_cost` and `max_latency`.
+            in_best_set: It cannot be told from the best.
+            pareto: No other is at least as good in mean, cost and latency.
+        """
+        return self._ranking.table
+
+    @property
+    def selection(self) -> Selection | None:
+        """The winner and its rivals; None only if no configuration meets the budgets."""
+        return self._ranking.selection
+
+    @property
+    def best(self) -> dict[str, Any]:
+        """The best configuration's levels; empty if no configuration meets the budgets."""
+        return dict(self.selection.best) if self.selection else {}
+
+    @property
+    def pareto(self) -> pd.DataFrame:
+        """The rows of `configurations` on the frontier of quality, cost and latency."""
+        return self.configurations[self.configurations["pareto"]].reset_index(drop=True)
+
+    @cached_property
+    def terms(self) -> pd.DataFrame:
+        """One row per main effect and interaction, in the order of the factors.
+
+        Columns:
+            term, df: Its name (`a`, `a:b`) and degrees of freedom.
+            p, p_adjusted: The test under the scale-matched model; Holm-adjusted over all terms.
+            p_classical: The random-intercept test, for comparison with the paper and R.
+            partial_eta_sq: The paper's effect size, from a fit with no item term.
+            share: Its Shapley share of the explained deviance.
+            p_score, p_score_adjusted: The test on the score scale. For numeric scores it is `p`.
+            f: The Type II F of the linear mixed model.
+            items: How many items bear on it.
+            factors, aliases: Tuples of its factors, and of the dropped terms mixed up with it.
+        """
+        return effects.term_table(self._inference)
+
+    @cached_property
+    def coefficients(self) -> pd.DataFrame:
+        """The model's effects against the baseline: log-odds, or score points if numeric.
+
+        Columns:
+            term, name: Such as `a:b` and `a=1:b=x`.
+            estimate: Infinite if a group always gets the highest or the lowest score.
+            se, low, high, p: Item-level.
+            se_classical, p_classical: The Wald test that trusts the random intercept.
+        """
+        return effects.coefficient_table(self._inference, self._fit)
+
+    @cached_property
+    def contrasts(self) -> pd.DataFrame:
+        """Each pair of levels of each factor, on the score scale.
+
+        Columns:
+            factor, level, versus: The pair; `versus` is the earlier level.
+            difference, low, high: `level` minus `versus`.
+            p, p_adjusted: A t test; Holm-adjusted within the factor.
+            d, d_low, d_high: Cohen's d, over the pooled SD of answers.
+            items, paired: The items both sides have; if not paired, those of the smaller side.
+        """
+        return means.contrast_table(self._inference)
+
+    @property
+    def intercepts(self) -> list[float]:
+        """The thresholds between the scores that occur (ordinal), or else the one intercept."""
+        return [float(value) for value in self._fit.intercepts]
+
+    @property
+    def log_likelihood(self) -> float:
+        """Of the scale-matched model; restricted (REML) for numeric scores."""
+        return self._fit.log_likelihood
+
+    @property
+    def item_sd(self) -> float:
+        """The SD of item difficulty, in the units of `coefficients`."""
+        return self._fit.item_sd
+
+    @cached_property
+    def r_squared(self) -> RSquared:
+        """Nakagawa's `marginal` and `conditional` R², on the score scale."""
+        if self._inference.constant:
+            return RSquared(0.0, 0.0)
+        return RSquared(*self._inference.linear.r_squared())
+
+    @cached_property
+    def variance_components(self) -> pd.DataFrame:
+        """What varies once the configuration is fixed: `source`, `variance`, `sd`, `share`.
+
+        The sources are `item`, `item × <term>`, then `item × configuration` and `replicate`.
+        Without replicates the last two are one, `residual`.
+        """
+        return variance_components(self._inference, self._ranking.observed.values)
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """Plain sentences on whatever was dropped, adjusted or impossible."""
+        return [
+            *self._remarks,
+            *notes.about_data(self._answers, self._inference),
+            *notes.about_terms(self._inference),
+            *notes.about_model(self._inference),
+            *notes.about_ranking(self._ranking),
+        ]
+
+    def interaction_means(self, first: str, second: str) -> pd.DataFrame:
+        """Means by two factors: `first`, `second` (levels), `mean`, `low`, `high`, `items`."""
+        names = list(self.factors)
+        for name in (first, second):
+            if name not in names:
+                raise InputError(f"There is no factor {name!r}. {suggest(name, names)}")
+        return means.interaction_table(self._inference, names.index(first), names.index(second))
+
+    def slices(self, column: str, *, by: str = "overall") -> pd.DataFrame:
+        """Means for each value of an item column, such as a topic.
+
+        Args:
+            column: A column of the analysed table.
+            by: `"overall"`, `"levels"` or `"configurations"`.
+
+        Returns:
+            `slice`, `mean`, `low`, `high` and `items`, with `factor`, `level` and `answers` by
+            levels, or `label` and `levels` by configurations.
+        """
+        return slice_table(self._table, self._answers, column, by, self.interactions)
+
+    def permutation_null(
+        self, *, kind: str = "relabel", draws: int = 200, seed: int = 0
+    ) -> pd.DataFrame:
+        """How often each term is called significant at 5% once its effect is destroyed.
+
+        Args:
+            kind: `"shuffle"` mixes all scores, as the paper does. `"relabel"` permutes one
+                factor's levels within each item, which keeps the items' own responses to it.
+            draws: How many permuted studies to analyse.
+            seed: Fixes the permutations.
+
+        Returns:
+            `term`, `rate` (of `p`), `rate_classical` (of `p_classical`) and `draws`.
+        """
+        return checks.permutation_null(self._inference, kind, draws, seed)
+
+    def split_half(self, *, splits: int = 200, seed: int = 0) -> checks.Stability:
+        """How well random halves of the items agree on the ranking of configurations."""
+        return checks.split_half(self._inference, splits, seed)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The attributes and tables as strict JSON data. NaN and infinity become None."""
+        return {name: _jsonable(getattr(self, name)) for name in _EXPORTED.split()}
+
+    @cached_property
+    def _ranking(self) -> Ranking:
+        return Ranking(self._answers, self._inference, self._expenses, self._candidates)
+
+    @cached_property
+    def _fit(self) -> Fit:
+        if self._inference.constant:
+            return Fit(np.empty(0), np.empty(0), np.empty(0), item_sd=0.0, log_likelihood=math.nan)
+        if self.engine == "r":
+            return fit_in_r(self._answers.rated, self._inference.terms.matrix, self._nodes)
+        return self._inference.model.fit
+
+
+def _jsonable(value: Any) -> Any:
+    if isinstance(value, pd.DataFrame):
+        value = value.to_dict("records")
+    elif isinstance(value, Selection):
+        value = asdict(value)
+    elif isinstance(value, Estimate | RSquared):
+        value = value._asdict()
+    elif isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, dict):
+        return {str(key): _jsonable(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_jsonable(each) for each in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if isinstance(value, str | int | None) else str(value)

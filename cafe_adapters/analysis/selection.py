@@ -1,0 +1,90 @@
+"""Which configuration wins, which cannot be told from it, and by how much its score flatters."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from cafe_adapters.analysis.intervals import ALPHA, Bools, Floats
+from cafe_adapters.analysis.means import Means
+
+_DRAWS = 2_000
+
+
+@dataclass(frozen=True)
+class Selection:
+    """What to ship. Each configuration is a `{factor: level}` dict.
+
+    Attributes:
+        best: The highest mean among those with enough rated items and within the budgets.
+            A tie goes to a configuration that was run, then to the cheaper, then the faster.
+        mean: Its mean score.
+        low: The lower end of that mean's 95% interval.
+        high: The upper end.
+        corrected: The score to expect on new items, having been picked as the winner.
+        predicted: Whether `best` was never run, so that its score comes from the model.
+        best_set: Those that cannot be told from the best, best first. The set holds the truly
+            best configuration in at least 95% of studies.
+        cheapest: The member of `best_set` with the lowest known cost, or None.
+        fastest: The member of `best_set` with the lowest known latency, or None.
+    """
+
+    best: dict[str, Any]
+    mean: float
+    low: float
+    high: float
+    corrected: float
+    predicted: bool
+    best_set: list[dict[str, Any]]
+    cheapest: dict[str, Any] | None
+    fastest: dict[str, Any] | None
+
+
+def noise(means: Means) -> Floats:
+    """Draws × configurations: errors like those of the means, in mirrored pairs."""
+    _, sizes, rows = np.linalg.svd(means.influence, full_matrices=False)
+    normal = np.random.default_rng(0).standard_normal((_DRAWS // 2, len(means.values)))
+    half = (normal @ rows.T * sizes) @ rows
+    return np.vstack([half, -half])
+
+
+def best_set(means: Means, errors: Floats, tolerance: float) -> Bools:
+    """Keep each configuration that no other beats, allowing for how many try (Hsu's method)."""
+    covariance = means.influence.T @ means.influence
+    variances = np.diag(covariance)
+    keep = np.ones(len(variances), dtype=bool)
+    for own in range(len(keep)):
+        spread = np.sqrt(np.maximum(variances + variances[own] - 2 * covariance[own], 0))
+        lead, items = means.values - means.values[own], np.minimum(means.items, means.items[own])
+        varies = spread > max(tolerance, 1e-6 * np.sqrt(variances[own]))
+        tails = special.stdtr(np.maximum(items - 1, 1), -lead / np.where(varies, spread, 1))
+        # A lead that is the same on every item is as strong as a sign test makes it.
+        tails = np.where(varies, tails, 0.5**items)
+        p = tails[(lead > tolerance) & (items > 1)].min(initial=1)
+        if p >= ALPHA / 2:  # Never drop what a plain two-sided test would keep.
+            continue
+        if p * len(keep) < ALPHA or not varies.any():
+            keep[own] = False
+        else:
+            luck = ((errors[:, varies] - errors[:, [own]]) / spread[varies]).max(axis=1)
+            keep[own] = np.mean(luck >= -special.ndtri(p)) >= ALPHA
+    return keep
+
+
+def corrected_score(values: Floats, errors: Floats) -> float:
+    """The winner's score, measured independently of the noise that picked it.
+
+    `values + e / 2` and `values - 2 * e` are independent, like an 80% and a 20% split of the
+    items. The first picks a winner and the second scores it, averaged over many draws of `e`.
+    """
+    winners = (values + errors / 2).argmax(axis=1)
+    scored = values[winners] - 2 * errors[np.arange(len(errors)), winners]
+    return float(min(scored.mean(), values.max()))
+
+
+def frontier(losses: Floats) -> Bools:
+    """Which rows no other row matches or beats in every column. NaN counts as the worst."""
+    losses = np.nan_to_num(losses, nan=np.inf)
+    beaten = [((losses <= row).all(axis=1) & (losses < row).any(axis=1)).any() for row in losses]
+    return ~np.array(beaten, dtype=bool)
