@@ -20,7 +20,7 @@ def about_data(answers: Answers, inference: Inference) -> Iterator[str]:
         verb = "has no score and is" if missing == 1 else "have no score and are"
         yield f"{missing:,} of {len(answers.score):,} answers {verb} left out."
     if not rated.counts.all():
-        yield "Not every configuration has a score on every item, so means allow for item difficulty."
+        yield "Configurations have scores on different items, so means allow for item difficulty."
     if rated.items < 2:
         yield "Only one item has scores, so there are no tests or intervals."
     elif rated.items < _FEW_ITEMS:
@@ -65,7 +65,7 @@ def about_terms(inference: Inference) -> Iterator[str]:
 def about_model(inference: Inference) -> Iterator[str]:
     answers = inference.answers
     if inference.constant:
-        yield f"Every score is {answers.score[0]:g}, so no factor has an effect and no model is fitted."
+        yield f"Every score is {answers.score[0]:g}, so nothing differs and no model is fitted."
         return
     model = inference.model
     if len(answers.score) == answers.items:
