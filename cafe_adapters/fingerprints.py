@@ -11,7 +11,7 @@ from enum import Enum
 from hashlib import blake2b
 from pathlib import PurePath
 from types import CodeType, FunctionType, MethodType
-from typing import Any
+from typing import Any, TypeGuard
 
 from cafe_adapters.redaction import is_secret_name
 
@@ -21,7 +21,12 @@ _LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "
 _STORES = {"STORE_GLOBAL", "STORE_DEREF"}
 _MUTATORS = {"append", "add", "extend", "update", "pop", "popleft", "setdefault", "remove", "clear"}
 # Library objects hold clients, caches and counters. Only these say what one does.
-_SETTINGS = ("model", "model_name", "temperature", "k", "template", "instructions")
+_SETTINGS = (
+    "model", "model_name", "temperature", "k", "template", "kwargs", "config",
+    "lm", "predict", "signature", "demos", "_store",
+)  # fmt: skip
+# What a library's base class keeps on the user's object as it runs.
+_LOGS = ("history", "callbacks")
 
 
 def digest(*parts: Any) -> str:
@@ -76,8 +81,16 @@ def _describe(value: Any, above: tuple[int, ...]) -> Any:
         parts = [value.__code__, value.__defaults__, value.__kwdefaults__, _constants(value)]
         return inner(parts)
     if isinstance(value, type):
-        return [value.__qualname__, inner(_methods(value))]
+        # The docstring of a schema or a signature goes into the prompt.
+        schema = [value.__doc__, list(value.model_fields)] if _is_schema(value) else None
+        return [value.__qualname__, inner(_methods(value)), schema]
     return [inner(type(value)), inner(_attributes(value))]
+
+
+def _is_schema(cls: type) -> TypeGuard[Any]:
+    return isinstance(getattr(cls, "model_fields", None), dict) and (
+        is_users(cls) or hasattr(cls, "instructions")
+    )
 
 
 def _methods(cls: type) -> dict[str, Any]:
@@ -101,6 +114,7 @@ def _attributes(value: Any) -> dict[str, Any]:
     if "__wrapped__" in held:
         return {"wrapped": held["__wrapped__"]}
     if is_users(cls) and not hasattr(cls, "model_fields"):
+        held = {name: each for name, each in held.items() if name not in _LOGS}
         return _settled(held, list(_methods(cls).values()))
     # Declared fields are settings; anything else on a library's object is its working state.
     fields = getattr(cls, "model_fields", None) or getattr(cls, "__dataclass_fields__", _SETTINGS)

@@ -76,3 +76,26 @@ def test_keys_are_equal_across_processes():
         for seed in "12"
     }
     assert len(keys) == 1
+
+
+def test_a_function_that_calls_a_dspy_program_changes_with_its_prompt_not_its_past(server):
+    import dspy
+
+    from tests.dspy_adapter.model import lm, reply
+
+    class Program(dspy.Module):
+        def __init__(self, instructions):
+            self.answer = dspy.Predict(dspy.Signature("question -> answer", instructions))
+            self.answer.lm = lm(server, cache=False)
+
+        def forward(self, question):
+            return self.answer(question=question)
+
+    def calling(program):
+        return lambda config, item: program(question=item).answer
+
+    server.script = reply
+    used = calling(Program("Be brief."))
+    used({}, "Why?")
+    assert describe(used) == describe(calling(Program("Be brief.")))
+    assert describe(used) != describe(calling(Program("Be thorough.")))

@@ -68,7 +68,7 @@ def identify_program(program: Program) -> Any:
             found.append([name, identify(node)])
         elif callable(node) or (program.graph.keeps(node) and is_users(type(node))):
             found.append([name, describe(node)])
-    return _without_history(found)
+    return found
 
 
 def _digested(attributes: dict[str, Any]) -> dict[str, Any]:
@@ -78,18 +78,6 @@ def _digested(attributes: dict[str, Any]) -> dict[str, Any]:
         for name, value in attributes.items()
         if type(value) is list and len(value) > LARGEST and set(map(type, value)) == {str}
     }
-
-
-def _without_history(data: Any) -> Any:
-    """A module that code reads from a global is described as it is, with its past calls."""
-    if isinstance(data, list):
-        return [_without_history(each) for each in data]
-    if not isinstance(data, dict):
-        return data
-    pairs = data.get("items")
-    if isinstance(pairs, list) and (["_compiled", False] in pairs or ["_compiled", True] in pairs):
-        data = {"items": [pair for pair in pairs if pair[0] not in ("history", "callbacks")]}
-    return {name: _without_history(each) for name, each in data.items()}
 
 
 def _inner(value: Any) -> Any:
