@@ -42,7 +42,7 @@ def request_review(
     rubric: Rubric,
     uri: str | None = None,
 ) -> ReviewLinks:
-    """Log the run, and give each rater a queue of the answers in `sample`, which is by key."""
+    """Give each rater a queue of the answers in `sample`, which is by key."""
     with connect(uri, doing="request a review in") as connection:
         from cafe_adapters.tracking.reviews import make_queues
 

@@ -1,6 +1,6 @@
 """What the run of each configuration shows."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -17,6 +17,7 @@ from cafe_adapters.values import as_text
 if TYPE_CHECKING:
     from cafe_adapters.result import Result
 
+_VAGUE = {"off", "yes", "none", "true", "false", "default", "current", "original"}
 _MEASURES = ("status", "error", "latency_s", "cost_usd", "input_tokens", "output_tokens")
 
 
@@ -34,7 +35,6 @@ def describe_children(
     result: "Result", analyses: Mapping[str, Analysis], scores: Mapping[Place, Sequence[Score]]
 ) -> list[Child]:
     """The configurations, best first."""
-    spec = result.record.spec
     ranked = {name: _ranking(analysis) for name, analysis in analyses.items()}
     primary = ranked.get(next(iter(result.rubrics), ""), {})
     groups = dict(iter(result.answers.groupby("configuration")))
@@ -47,9 +47,8 @@ def describe_children(
             continue
         key = _key(each["levels"])
         content = Content(
-            name=configuration_name(each["levels"]) or spec["name"],
+            name=_brief_name(each["levels"]) or result.name,
             params={name: str(level) for name, level in each["levels"].items()},
-            metrics=_usage(answers),
             tags={"mlflow.runType": "genai_evaluate"},
             tables={"answers": answer_table(answers, items, scores)},
         )
@@ -57,12 +56,15 @@ def describe_children(
             if row := rows.get(key):
                 for name in ("mean", "low", "high"):
                     content.metrics[f"{criterion}/{name}"] = row[name]
+        content.metrics |= _usage(answers)  # after quality, since plots start on the first metric
         rank = None
         if row := primary.get(key):
             rank = row["rank"]
             content.metrics |= {"rank": rank, "items_rated": row["items"]}
             content.tags["cafe.best_set"] = str(row["in_best_set"]).lower()
             content.tags["cafe.pareto"] = str(row["pareto"]).lower()
+        if rank is not None:
+            content.name = f"#{rank} {content.name}"
         if each is baseline:
             content.tags["cafe.baseline"] = "true"
         children.append(Child(each, content, rank, each is baseline))
@@ -76,6 +78,22 @@ def own_configurations(result: "Result") -> list[ConfigurationSpec]:
 
 def configuration_name(levels: Mapping[str, Label]) -> str:
     return ", ".join(f"{name}={level}" for name, level in levels.items() if level != NOT_APPLICABLE)
+
+
+def _brief_name(levels: Mapping[str, Label]) -> str:
+    """Lists show some twenty characters of a name, so a level that speaks for itself goes alone."""
+    texts = Counter(map(str, levels.values()))
+    endings = Counter(name.rpartition(".")[2] for name in levels)
+    parts = []
+    for name, level in levels.items():
+        ending, text = name.rpartition(".")[2], str(level)
+        if level == NOT_APPLICABLE:
+            continue
+        if texts[text] == 1 and text[:1].isalpha() and len(text) > 2 and text.lower() not in _VAGUE:
+            parts.append(text)
+        else:
+            parts.append(f"{ending if endings[ending] == 1 else name}={text}")
+    return ", ".join(parts)
 
 
 def answer_table(

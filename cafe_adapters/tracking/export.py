@@ -1,7 +1,7 @@
 """One logging of a result, from the experiment down to the links."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from mlflow.entities import Dataset, DatasetInput, InputTag
@@ -9,9 +9,8 @@ from mlflow.entities import Dataset, DatasetInput, InputTag
 from cafe_adapters.store.record import Record
 from cafe_adapters.tracking.configurations import Child, describe_children, own_configurations
 from cafe_adapters.tracking.connection import Connection
-from cafe_adapters.tracking.feedback import Place, place, scores_by_answer
+from cafe_adapters.tracking.feedback import place, scores_by_answer
 from cafe_adapters.tracking.links import Links, Routes
-from cafe_adapters.tracking.names import short_name
 from cafe_adapters.tracking.overview import REPORT, describe_study, fit_criteria
 from cafe_adapters.tracking.runs import STUDY, Runs
 from cafe_adapters.tracking.traces import TraceWriter, traced_items
@@ -22,8 +21,7 @@ if TYPE_CHECKING:
 _MOST_PLOTTED = 48  # each run adds 39 characters to a link that is printed
 
 
-def export(connection: Connection, result: "Result", also: Collection[Place] = ()) -> Links:
-    """Log `result`. The answers in `also` are traced even if their items are not."""
+def export(connection: Connection, result: "Result") -> Links:
     record = result.record
     analyses, notes = fit_criteria(result)
     scores = scores_by_answer(result)
@@ -47,20 +45,16 @@ def export(connection: Connection, result: "Result", also: Collection[Place] = (
         child.content.tags["cafe.items_traced"] = f"{len(traced)} of {len(record.items)}"
         runs.write(run, child.content)
         connection.store.log_inputs(run.info.run_id, [_dataset(record)])
-        runs.close(run, complete=result.complete, ended_at=ended_at)
+        runs.close(run, child.content.name, complete=result.complete, ended_at=ended_at)
     runs.remove_stale()
     runs.write(parent, overview)
 
     writer = TraceWriter(connection.store, runs.experiment_id, record)
     for cell in record.cells(details=True):
-        if (run_id := run_ids.get(cell.configuration["key"])) is None:
-            continue
-        if cell.item["id"] in traced:
+        if cell.item["id"] in traced and (run_id := run_ids.get(cell.configuration["key"])):
             writer.write(cell, scores.get(place(cell), ()), run_id)
-        elif place(cell) in also or writer.has(cell):
-            writer.write(cell, scores.get(place(cell), ()), None)
     writer.finish()
-    runs.close(parent, complete=result.complete, ended_at=ended_at)
+    runs.close(parent, overview.name, complete=result.complete, ended_at=ended_at)
 
     routes = Routes(connection.address, runs.experiment_id)
     ordered = list(run_ids.values())
@@ -74,7 +68,9 @@ def export(connection: Connection, result: "Result", also: Collection[Place] = (
         run_id=parent.info.run_id,
         command=routes.command,
         report=routes.artifact(parent.info.run_id, REPORT if REPORT in overview.files else ""),
-        configurations=routes.configurations(),
+        configurations=routes.configurations(
+            parent.info.run_id, list(children[0].content.metrics) if children else []
+        ),
         side_by_side=pair and routes.side_by_side(*(run_ids[c.configuration["key"]] for c in pair)),
         compared=compared,
         parallel_coordinates=pair and routes.parallel_coordinates(ordered),
@@ -102,10 +98,9 @@ def _end(result: "Result") -> float:
 
 
 def _dataset(record: Record) -> DatasetInput:
-    described = record.spec["dataset"]
     dataset = Dataset(
-        name=short_name(described["name"]),
-        digest=described["fingerprint"][:36],
+        name=f"{len(record.items):,} items",
+        digest=record.spec["dataset"]["fingerprint"][:36],
         source_type="code",
         source=json.dumps({"tags": {}}),
         profile=json.dumps({"num_rows": len(record.items)}),

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 from cafe_adapters.tracking.connection import Address
 
@@ -86,14 +86,24 @@ class Routes:
             return "mlflow ui"
         return f"mlflow ui --backend-store-uri {shlex.quote(str(self.address))}"
 
-    def configurations(self) -> str:
-        return f"{self._experiment}/evaluation-runs"
+    def configurations(self, parent_id: str, metrics: Sequence[str]) -> str:
+        """The list in the UI's model training mode, which alone takes its columns from a link."""
+        query = {
+            "workflowType": "machine_learning",
+            "searchFilter": f"tags.mlflow.parentRunId='{parent_id}'",
+            "orderByKey": "metrics.`rank`",
+            "orderByAsc": "true",
+            "selectedColumns": ",".join(f"metrics.`{name}`" for name in metrics),
+        }
+        return f"{self._experiment}/runs?{urlencode(query, safe=',/', quote_via=quote)}"
 
     def artifact(self, run_id: str, path: str) -> str:
         return f"{self._experiment}/runs/{run_id}/artifacts/{path}"
 
     def side_by_side(self, first: str, second: str) -> str:
-        return f"{self.configurations()}/{first}/details?compare=true&compareRuns={second}"
+        # With any pair of traces named, the page opens on its rows instead of its summary.
+        query = f"compare=true&compareRuns={second}&baselineTraceId=0&candidateTraceId=0"
+        return f"{self._experiment}/evaluation-runs/{first}/details?{query}"
 
     def parallel_coordinates(self, run_ids: Sequence[str]) -> str:
         runs, experiments = (

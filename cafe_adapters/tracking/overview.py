@@ -2,7 +2,6 @@
 
 import io
 import json
-import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -11,6 +10,7 @@ import pandas as pd
 from cafe_adapters import reporting
 from cafe_adapters.analysis import Analysis
 from cafe_adapters.errors import InputError
+from cafe_adapters.reporting.files import escape_markdown
 from cafe_adapters.tracking.configurations import answer_table, configuration_name
 from cafe_adapters.tracking.feedback import scores_by_answer
 from cafe_adapters.tracking.names import file_names
@@ -32,12 +32,8 @@ def fit_criteria(result: "Result") -> tuple[dict[str, Analysis], list[str]]:
         try:
             analyses[criterion] = result.analyze(criterion)
         except InputError as error:
-            unrated = result.scores(criterion)["score"].isna().all()
-            notes.append(
-                f"{criterion} has no scores yet."
-                if unrated
-                else f"{criterion} is not analysed. {error}"
-            )
+            why = "It has no scores yet." if _unrated(result, criterion) else error
+            notes.append(f"The criterion {criterion!r} is not analysed. {why}")
     if not result.rubrics:
         notes.append("The answers are not rated, so the configurations are not ranked.")
     return analyses, notes
@@ -50,33 +46,40 @@ def describe_study(
     content = Content(
         name=f"{result.name}, run {record.run}",
         tags=_provenance(result),
-        metrics={
-            "spent/system_usd": result.spending.system_usd,
-            "spent/judge_usd": result.spending.judge_usd,
-        },
         tables={"factors": _factor_table(result)},
     )
     for criterion, stem in file_names(analyses).items():
         _add_analysis(content, criterion, stem, analyses[criterion])
         _add_reliability(content, criterion, stem, result)
+    content.metrics["spent/system_usd"] = result.spending.system_usd
+    content.metrics["spent/judge_usd"] = result.spending.judge_usd
     if result.gold is not None:
         content.tables["gold_context_diagnostic"] = _gold_table(result.gold)
 
-    sentences = list(notes)
-    if analysis := analyses.get(next(iter(result.rubrics), "")):
-        conclusion = reporting.conclusion(result)
-        sentences = [*conclusion, *notes]
-        content.tags["cafe.conclusion"] = " ".join(conclusion)
-        if analysis.best:
-            content.tags["cafe.best"] = configuration_name(analysis.best)
-        content.files[REPORT] = result.html().encode(errors="replace")
-        figures = reporting.figures(result)
-        for name, stem in file_names(figures).items():
-            image = io.BytesIO()
-            figures[name].savefig(image, format="png")
-            content.files[f"plots/{stem}.png"] = image.getvalue()
-    content.note = "\n\n".join(map(_as_markdown, sentences))
+    # The report opens on the primary criterion, and can do without scores but not without a model.
+    primary = next(iter(result.rubrics), None)
+    sentences = []
+    if primary is None or primary in analyses or _unrated(result, primary):
+        sentences = reporting.conclusion(result)
+        content.tags["cafe.conclusion"] = " ".join(sentences)
+        content.files = {REPORT: result.html().encode(errors="replace"), **_plots(result)}
+    if primary in analyses and analyses[primary].best:
+        content.tags["cafe.best"] = configuration_name(analyses[primary].best)
+    content.note = "\n\n".join(map(escape_markdown, [*sentences, *notes]))
     return content
+
+
+def _unrated(result: "Result", criterion: str) -> bool:
+    return bool(result.scores(criterion)["score"].isna().all())
+
+
+def _plots(result: "Result") -> dict[str, bytes]:
+    plots = {}
+    for name, figure in reporting.figures(result).items():
+        image = io.BytesIO()
+        figure.savefig(image, format="png")
+        plots[f"plots/{name}.png"] = image.getvalue()
+    return plots
 
 
 def _add_analysis(content: Content, criterion: str, stem: str, analysis: Analysis) -> None:
@@ -85,14 +88,13 @@ def _add_analysis(content: Content, criterion: str, stem: str, analysis: Analysi
         # The UI shows only plain cells, and these repeat other columns.
         table = table.drop(columns=["levels", "factors"], errors="ignore")
         content.tables[f"{stem}.{name}"] = table
+    terms = analysis.terms.head(_MOST_METRICS).to_dict("records")
     metrics = {
-        "model/log_likelihood": analysis.log_likelihood,
-        "model/item_sd": analysis.item_sd,
-        "model/items": analysis.n_items,
+        f"{name}/{term['term']}": term[name]
+        for name in ("share", "p_adjusted", "partial_eta_sq")
+        for term in terms
     }
-    for term in analysis.terms.head(_MOST_METRICS).to_dict("records"):
-        for name in ("p_adjusted", "share", "partial_eta_sq"):
-            metrics[f"effect/{term['term']}/{name}"] = term[name]
+    metrics["log_likelihood"], metrics["item_sd"] = analysis.log_likelihood, analysis.item_sd
     for row in analysis.coefficients.head(_MOST_METRICS).to_dict("records"):
         metrics[f"coefficient/{row['name']}"] = row["estimate"]
     content.metrics |= {f"{criterion}/{name}": value for name, value in metrics.items()}
@@ -150,7 +152,3 @@ def _gold_table(gold: "Result") -> pd.DataFrame:
     table = answer_table(gold.answers, items, scores_by_answer(gold))
     table.insert(0, "configuration", gold.answers["configuration"].map(names))
     return table
-
-
-def _as_markdown(text: str) -> str:
-    return re.sub(r"[\\`*_\[\]<>#|~&]", r"\\\g<0>", text)

@@ -1,9 +1,12 @@
 """Rating in MLflow's review UI.
 
-A server without logins calls every reviewer `default`, and one review completes an item for its
-whole queue. So each person gets a queue and a question of their own, which is named after them.
+Each person gets a queue with traces of their own. An answer's own trace would not do: the review
+screen shows no reference or passages, and is one click from the configuration and others' scores.
+Besides, a server without logins calls every reviewer `default`.
 """
 
+import json
+import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -13,19 +16,22 @@ from mlflow.genai.label_schemas import InputCategorical, InputNumeric
 
 from cafe_adapters.errors import InputError
 from cafe_adapters.fingerprints import digest
+from cafe_adapters.rating.prompts import _evidence
+from cafe_adapters.rating.rater import Case
 from cafe_adapters.rating.rubrics import Rubric
 from cafe_adapters.store.record import StoredCell
+from cafe_adapters.tracking.batches import Batch, describe_trace, find_traces, has_spans
 from cafe_adapters.tracking.connection import Connection
-from cafe_adapters.tracking.export import export
-from cafe_adapters.tracking.feedback import place
 from cafe_adapters.tracking.links import ReviewLinks, Routes
 from cafe_adapters.tracking.names import clip, short_name
-from cafe_adapters.tracking.runs import find_experiment
-from cafe_adapters.tracking.traces import logged_traces, trace_id
+from cafe_adapters.tracking.runs import find_experiment, open_experiment
+from cafe_adapters.tracking.spans import INPUTS, OUTPUTS, SPAN_TYPE, Span
+from cafe_adapters.values import as_text
 
 if TYPE_CHECKING:
     from cafe_adapters.result import Result
 
+_RUN, _KEY, _RATER, _QUESTION = "cafe.review", "cafe.key", "cafe.rater", "cafe.question"
 _MOST_OPTIONS = 10
 _LONGEST_OPTION = 64
 _LONGEST_INSTRUCTION = 1000
@@ -49,22 +55,29 @@ def make_queues(
     rubric: Rubric,
 ) -> ReviewLinks:
     store, record = connection.store, result.record
-    experiment_id = export(connection, result, set(map(place, sample.values()))).experiment_id
-    traces = [trace_id(experiment_id, record, cell) for cell in sample.values()]
-    for trace, key in zip(traces, sample, strict=True):
-        store.set_trace_tag(trace, _key_tag(rubric), key)
-
-    routes = Routes(connection.address, experiment_id)
-    links = {}
+    experiment_id = open_experiment(connection, result.name)
+    question = _question(rubric)
+    schema = _get_or_create(
+        partial(store.get_label_schema_by_name, experiment_id, question),
+        partial(store.create_label_schema, experiment_id, name=question, **_form(rubric)),
+    )
+    logged = find_traces(store, experiment_id, _RUN, record.uid)
+    routes, batch, links = (
+        Routes(connection.address, experiment_id),
+        Batch(store, experiment_id),
+        {},
+    )
     for rater in raters:
-        question = _question(rubric) + rater
-        schema = _get_or_create(
-            partial(store.get_label_schema_by_name, experiment_id, question),
-            partial(store.create_label_schema, experiment_id, name=question, **_form(rubric)),
-        )
-        name = short_name(
-            f"{rater}: {rubric.name}, run {record.run} ({digest(record.uid, question)[:4]})"
-        )
+        whose = digest(experiment_id, record.uid, question, rater.casefold())
+        traces = [f"tr-{whose}{digest(key)}" for key in sample]
+        for identity, (key, cell) in zip(traces, sample.items(), strict=True):
+            if not has_spans(logged.get(identity)):
+                span, texts = _shown(identity, cell, rubric)
+                metadata = {_RUN: record.uid, _KEY: key, _RATER: rater, _QUESTION: question}
+                info = describe_trace(experiment_id, span, *texts, metadata)
+                batch.add(info, [span], characters=sum(map(len, texts)))
+        batch.flush()
+        name = short_name(f"{rater}: {rubric.name}, run {record.run} ({whose[:4]})")
         queue = _get_or_create(
             partial(store.get_review_queue_by_name, experiment_id, name=name),
             partial(
@@ -78,48 +91,44 @@ def make_queues(
         for start in range(0, len(traces), _BATCH):
             store.add_items_to_review_queue(queue.queue_id, item_ids=traces[start : start + _BATCH])
         links[rater] = routes.review_queue(queue.queue_id)
-    return ReviewLinks(routes.command, links, len(traces))
+    return ReviewLinks(routes.command, links, len(sample))
 
 
 def read_queues(connection: Connection, result: "Result") -> list[Review]:
-    experiment = find_experiment(connection.store, result.name)[1]
-    traces = experiment and logged_traces(connection.store, experiment.experiment_id, result.record)
-    asked = [
-        (trace.tags[tag], question, trace.assessments)
-        for tag, question in ((_key_tag(each), _question(each)) for each in result.rubrics.values())
-        for trace in (traces or {}).values()
-        if tag in trace.tags
-    ]
+    store, record = connection.store, result.record
+    experiment = find_experiment(store, result.name)[1]
+    traces = find_traces(store, experiment.experiment_id, _RUN, record.uid) if experiment else {}
+    questions = set(map(_question, result.rubrics.values()))
+    asked = [each for each in traces.values() if each.trace_metadata[_QUESTION] in questions]
     if not asked:
         raise InputError(
-            f"MLflow at {connection.address} has no review of run {result.record.run} of "
+            f"MLflow at {connection.address} has no review of run {record.run} of "
             f"{result.name!r} on its present rubrics. Start one with request_review()."
         )
-    given = [
-        (key, each.name.removeprefix(question), each)
-        for key, question, assessments in asked
-        for each in assessments
-        if each.name.startswith(question) and each.valid is not False and each.feedback
-    ]
-    given.sort(key=lambda entry: entry[2].last_update_time_ms)
-    latest = {
-        (key, rater): Review(key, rater, _score(each.feedback.value), each.rationale)
-        for key, rater, each in given
-    }
-    return list(latest.values())
+    reviews = []
+    for trace in asked:
+        about = trace.trace_metadata
+        if given := [a for a in trace.assessments if a.name == about[_QUESTION] and a.valid]:
+            last = max(given, key=lambda each: each.last_update_time_ms)
+            reviews.append(Review(about[_KEY], about[_RATER], _score(last.value), last.rationale))
+    return reviews
+
+
+def _shown(identity: str, cell: StoredCell, rubric: Rubric) -> tuple[Span, tuple[str, str]]:
+    """What a person sees: the question with what the rubric needs, and the answer."""
+    passages = json.loads(cell.answer.details or "{}").get("passages")
+    case = Case(cell.item, json.loads(cell.answer.output or "null"), passages)
+    needs = ["reference"] * ("reference" in case.item) if rubric.needs is None else rubric.needs
+    evidence = [f"{name.capitalize()}: {text}" for name in needs if (text := _evidence(case, name))]
+    asked = "\n\n".join([as_text(case.item["text"]), *evidence])
+    attributes = {SPAN_TYPE: "CHAIN", INPUTS: asked, OUTPUTS: case.answer}
+    now = time.time_ns()
+    return Span(identity, 1, None, "review", now, now, "", attributes), (asked, case.answer)
 
 
 def _question(rubric: Rubric) -> str:
-    """The start of a feedback's name. Its mark keeps ratings on a changed rubric apart."""
-    return f"{short_name(rubric.name, 100)} [{_mark(rubric)}], rated by "
-
-
-def _key_tag(rubric: Rubric) -> str:
-    return f"cafe.sample.{_mark(rubric)}"
-
-
-def _mark(rubric: Rubric) -> str:
-    return digest(rubric.to_dict())[:6]
+    """The name of the form. Its mark keeps ratings on a changed rubric apart."""
+    return f"{short_name(rubric.name, 200)} ({digest(rubric.to_dict())[:6]})"
 
 
 def _form(rubric: Rubric) -> dict[str, Any]:

@@ -51,12 +51,24 @@ def find_experiment(store: Any, study: str) -> tuple[str, Any]:
     return next(pair for pair in found if not pair[1] or pair[1].lifecycle_stage == "active")
 
 
+def open_experiment(connection: Connection, study: str) -> str:
+    """The id of a study's experiment, which is created if need be."""
+    name, experiment = find_experiment(connection.store, study)
+    if experiment is not None:
+        return str(experiment.experiment_id)
+    # By default files would go under the working directory, wherever the database is.
+    database = connection.address.file
+    folder = database and (database.parent / "mlruns" / f"cafe-{digest(name)[:8]}").as_uri()
+    kind = ExperimentTag("mlflow.experimentKind", "genai_development")
+    return str(connection.store.create_experiment(name, folder, [kind]))
+
+
 class Runs:
     """The MLflow runs of one stored run."""
 
     def __init__(self, connection: Connection, record: Record) -> None:
         self._connection, self._store, self._record = connection, connection.store, record
-        self.experiment_id = self._experiment()
+        self.experiment_id = open_experiment(connection, record.spec["name"])
         self._unseen = list(
             pages(
                 self._store.search_runs,
@@ -99,24 +111,14 @@ class Runs:
         self._write_files(run, files)
         self._write_values(run, content, tags)
 
-    def close(self, run: Any, *, complete: bool, ended_at: float) -> None:
+    def close(self, run: Any, name: str, *, complete: bool, ended_at: float) -> None:
         status = RunStatus.FINISHED if complete else RunStatus.KILLED
-        self._store.update_run_info(run.info.run_id, status, int(ended_at * 1000), None)
+        self._store.update_run_info(run.info.run_id, status, int(ended_at * 1000), short_name(name))
 
     def remove_stale(self) -> None:
         """Move the runs that were not opened to MLflow's bin."""
         for run in self._unseen:
             self._store.delete_run(run.info.run_id)
-
-    def _experiment(self) -> str:
-        name, experiment = find_experiment(self._store, self._record.spec["name"])
-        if experiment is not None:
-            return str(experiment.experiment_id)
-        # By default files would go under the working directory, wherever the database is.
-        database = self._connection.address.file
-        folder = database and (database.parent / "mlruns" / f"cafe-{digest(name)[:8]}").as_uri()
-        kind = ExperimentTag("mlflow.experimentKind", "genai_development")
-        return str(self._store.create_experiment(name, folder, [kind]))
 
     def _write_values(self, run: Any, content: Content, tags: Mapping[str, str]) -> None:
         run_id, old = run.info.run_id, run.data

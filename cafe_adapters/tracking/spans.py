@@ -8,8 +8,9 @@ from cafe_adapters.store.record import StoredCell
 from cafe_adapters.tracking.names import clip
 from cafe_adapters.values import valid_text
 
-ROOT_NAME = "answer"
 SPAN_TYPE = "mlflow.spanType"
+INPUTS = "mlflow.spanInputs"
+OUTPUTS = "mlflow.spanOutputs"
 TOKENS = "mlflow.chat.tokenUsage"
 COST = "mlflow.llm.cost"
 MODEL = "mlflow.llm.model"
@@ -56,7 +57,7 @@ def answer_spans(trace_id: str, cell: StoredCell) -> list[Span]:
     answer = cell.answer
     details = json.loads(answer.details or "{}")
     whole = {
-        "name": ROOT_NAME,
+        "name": "answer",
         "start_s": 0.0,
         "latency_s": answer.latency_s or 0.0,
         "error": answer.error,
@@ -64,12 +65,12 @@ def answer_spans(trace_id: str, cell: StoredCell) -> list[Span]:
     attributes = {
         SPAN_TYPE: "CHAIN",
         # The UI pairs answers whose inputs are the same text, so the configuration stays out.
-        "mlflow.spanInputs": {
+        INPUTS: {
             "question": cell.item["text"],
             "item": cell.item["id"],
             "replicate": answer.replicate,
         },
-        "mlflow.spanOutputs": shown_output(cell),
+        OUTPUTS: shown_output(cell),
         "configuration": cell.configuration["levels"],
         "fields": details.get("fields") or None,
         "attempts": answer.n_attempts,
@@ -93,13 +94,13 @@ def shown_output(cell: StoredCell) -> Any:
 def _describe(stage: dict[str, Any], *, priced: bool) -> dict[str, Any]:
     attributes = {
         SPAN_TYPE: _SPAN_TYPES.get(stage["kind"], "CHAIN"),
-        "mlflow.spanInputs": stage.get("input"),
-        "mlflow.spanOutputs": stage.get("output"),
+        INPUTS: stage.get("input"),
+        OUTPUTS: stage.get("output"),
         "shared_call": stage.get("shared"),
         "first_token_s": stage.get("first_token_s"),
     }
     if "passages" in stage:
-        attributes["mlflow.spanOutputs"] = [
+        attributes[OUTPUTS] = [
             {
                 "page_content": each["text"],
                 "id": each.get("id"),

@@ -5,24 +5,15 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from mlflow.entities import (
-    AssessmentSource,
-    Expectation,
-    Feedback,
-    TraceInfo,
-    TraceLocation,
-    TraceState,
-)
-from mlflow.entities import Span as MlflowSpan
+from mlflow.entities import AssessmentSource, Expectation, Feedback, TraceInfo
 
 from cafe_adapters.fingerprints import digest
 from cafe_adapters.store.record import Record, StoredCell
 from cafe_adapters.store.rows import configurations_for
-from cafe_adapters.tracking import sqlite
-from cafe_adapters.tracking.connection import pages
+from cafe_adapters.tracking.batches import Batch, describe_trace, find_traces, has_spans
 from cafe_adapters.tracking.feedback import Score
-from cafe_adapters.tracking.names import RUN_KEY, clip, short_name, storable
-from cafe_adapters.tracking.spans import ROOT_NAME, Span, answer_spans, shown_output
+from cafe_adapters.tracking.names import RUN_KEY, short_name, storable
+from cafe_adapters.tracking.spans import answer_spans, shown_output
 from cafe_adapters.values import as_text
 
 MAX_PER_CONFIGURATION = 1000  # all that the side-by-side page loads
@@ -32,9 +23,7 @@ _SOURCE_RUN = "mlflow.sourceRun"
 _NO_RUN = "none"
 _OURS = "a-cafe-"
 _SOURCES = {"llm": "LLM_JUDGE", "code": "CODE", "human": "HUMAN"}
-_BATCH_TRACES = 100
-_BATCH_CHARACTERS = 4_000_000
-_PREVIEW = 1000
+_DELETED_AT_ONCE = 100
 
 
 def traced_items(record: Record, configurations: Collection[str]) -> set[str]:
@@ -52,104 +41,54 @@ def traced_items(record: Record, configurations: Collection[str]) -> set[str]:
     return chosen
 
 
-def trace_id(experiment_id: str, record: Record, cell: StoredCell) -> str:
-    """The same for as long as the answer is, so feedback stays with what people read."""
-    answer = cell.answer
-    which = answer.item_key, answer.configuration_key, answer.replicate, answer.started_at
-    return f"tr-{digest(experiment_id, record.uid, which)}{digest(which, answer.output_key)}"
-
-
-def logged_traces(store: Any, experiment_id: str, record: Record) -> dict[str, TraceInfo]:
-    found = pages(
-        store.search_traces,
-        locations=[experiment_id],
-        filter_string=f"metadata.`{RUN_KEY}` = '{record.uid}'",
-        max_results=500,
-    )
-    return {info.trace_id: info for info in found}
-
-
 class TraceWriter:
     """Brings one run's traces up to date: `write` each current answer, then `finish`."""
 
     def __init__(self, store: Any, experiment_id: str, record: Record) -> None:
-        self._store, self._experiment_id, self._record = store, experiment_id, record
-        self._unseen = logged_traces(store, experiment_id, record)
-        self._direct = sqlite.is_known(store)
-        self._waiting: list[tuple[TraceInfo, list[Span]]] = []
-        self._characters = 0
+        self._store, self._experiment_id, self._uid = store, experiment_id, record.uid
+        self._unseen = find_traces(store, experiment_id, RUN_KEY, record.uid)
+        self._batch = Batch(store, experiment_id)
 
-    def has(self, cell: StoredCell) -> bool:
-        return trace_id(self._experiment_id, self._record, cell) in self._unseen
-
-    def write(self, cell: StoredCell, scores: Sequence[Score], run_id: str | None) -> None:
-        """Log an answer. Without a run, it stays out of the comparison of configurations."""
-        identity = trace_id(self._experiment_id, self._record, cell)
-        old = self._unseen.pop(identity, None)
+    def write(self, cell: StoredCell, scores: Sequence[Score], run_id: str) -> None:
         answer = cell.answer
-        info = TraceInfo(
-            trace_id=identity,
-            trace_location=TraceLocation.from_experiment_id(self._experiment_id),
-            request_time=int(answer.started_at * 1000),
-            execution_duration=round((answer.latency_s or 0) * 1000),
-            state=TraceState.OK if answer.status == "ok" else TraceState.ERROR,
-            request_preview=clip(as_text(cell.item["text"]), _PREVIEW),
-            response_preview=clip(as_text(shown_output(cell)), _PREVIEW),
-            trace_metadata={RUN_KEY: self._record.uid, _SOURCE_RUN: run_id or _NO_RUN},
-            tags={"mlflow.traceName": ROOT_NAME},
-        )
+        # The same for as long as the answer is, so feedback stays with what people read.
+        which = answer.item_key, answer.configuration_key, answer.replicate, answer.started_at
+        identity = f"tr-{digest(self._experiment_id, self._uid, which)}{digest(which)}"
+        spans = answer_spans(identity, cell)
+        texts = as_text(cell.item["text"]), as_text(shown_output(cell))
+        metadata = {RUN_KEY: self._uid, _SOURCE_RUN: run_id}
+        info = describe_trace(self._experiment_id, spans[0], *texts, metadata)
         wanted = _assessments(identity, cell, scores)
-        if old is not None:
-            self._update(info, old, wanted)
-            if "mlflow.trace.spansLocation" in old.tags:  # or an earlier logging was cut short
-                return
-        else:
+        if (old := self._unseen.pop(identity, None)) is None:
             info.assessments = list(wanted.values())
-        self._waiting.append((info, answer_spans(identity, cell)))
-        self._characters += len(answer.details or "") + len(answer.output or "")
-        if len(self._waiting) >= _BATCH_TRACES or self._characters > _BATCH_CHARACTERS:
-            self._flush()
+        else:
+            self._update(old, info, wanted)
+        if not has_spans(old):
+            self._batch.add(
+                info, spans, characters=len(answer.details or "") + sum(map(len, texts))
+            )
 
     def finish(self) -> None:
-        """Remove the answers that the run no longer has, except those that people gave feedback."""
-        self._flush()
+        """Remove the traces not written. One with people's feedback only leaves its run."""
+        self._batch.flush()
         stale = []
         for old in self._unseen.values():
             if all(each.assessment_id.startswith(_OURS) for each in old.assessments):
                 stale.append(old.trace_id)
-            elif "cafe.superseded" not in old.tags:
-                info = replace(
-                    old, trace_metadata={_SOURCE_RUN: _NO_RUN}, tags={"cafe.superseded": "true"}
-                )
-                self._update(info, old, {})
-        for start in range(0, len(stale), _BATCH_TRACES):
-            self._store.delete_traces(
-                self._experiment_id, trace_ids=stale[start : start + _BATCH_TRACES]
-            )
+            else:
+                self._update(old, replace(old, trace_metadata={_SOURCE_RUN: _NO_RUN}, tags={}), {})
+        for start in range(0, len(stale), _DELETED_AT_ONCE):
+            some = stale[start : start + _DELETED_AT_ONCE]
+            self._store.delete_traces(self._experiment_id, trace_ids=some)
 
-    def _update(self, info: TraceInfo, old: TraceInfo, wanted: Mapping[str, Any]) -> None:
+    def _update(self, old: TraceInfo, new: TraceInfo, wanted: Mapping[str, Any]) -> None:
         had = {each.assessment_id for each in old.assessments}
         for identity in had - wanted.keys():
             if identity.startswith(_OURS):
-                self._store.delete_assessment(info.trace_id, identity)
-        info.assessments = [each for identity, each in wanted.items() if identity not in had]
-        if (
-            info.assessments
-            or not info.trace_metadata.items() <= old.trace_metadata.items()
-            or not info.tags.items() <= old.tags.items()
-        ):
-            self._store.start_trace(info)  # for a trace that exists, this adds and overwrites
-
-    def _flush(self) -> None:
-        if self._direct:
-            sqlite.insert(self._store, self._experiment_id, self._waiting)
-        else:
-            for info, _ in self._waiting:
-                self._store.start_trace(info)
-            # Afterwards, and together: the other way round takes twice the CPU.
-            spans = [span.to_dict() for _, spans in self._waiting for span in spans]
-            self._store.log_spans(self._experiment_id, list(map(MlflowSpan.from_dict, spans)))
-        self._waiting, self._characters = [], 0
+                self._store.delete_assessment(old.trace_id, identity)
+        new.assessments = [each for identity, each in wanted.items() if identity not in had]
+        if new.assessments or new.trace_metadata[_SOURCE_RUN] != old.trace_metadata[_SOURCE_RUN]:
+            self._store.start_trace(new)  # for a trace that exists, this adds and overwrites
 
 
 def _assessments(identity: str, cell: StoredCell, scores: Sequence[Score]) -> dict[str, Any]:
