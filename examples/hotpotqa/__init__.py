@@ -1,0 +1,1 @@
+"""Studies of a LangChain RAG chain on HotpotQA. See docs/case-study.md."""
