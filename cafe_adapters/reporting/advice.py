@@ -4,15 +4,11 @@ import math
 from collections.abc import Iterator
 
 from cafe_adapters.analysis.columns import key
-from cafe_adapters.analysis.intervals import ALPHA, paired_difference
 from cafe_adapters.design.labels import NOT_APPLICABLE
 from cafe_adapters.reporting.facts import Row, ScoreFacts
 from cafe_adapters.reporting.run_facts import RunFacts
-from cafe_adapters.reporting.wording import between, count, listed, percent
-
-# A saving is worth a sentence if it is this large a share, and for latency this many seconds.
-_LEAST_SHARE = 0.1
-_LEAST = {"cost": 0.0, "latency": 0.02}
+from cafe_adapters.reporting.savings import savings
+from cafe_adapters.reporting.wording import between, count, listed
 
 
 def why_no_advice(run: RunFacts) -> Iterator[str]:
@@ -51,7 +47,9 @@ def advice(facts: ScoreFacts) -> Iterator[str]:
         yield f"Only {only} has enough rated items to be ranked. It {_scores(facts, ranked[0])}."
     else:
         yield from _winner(facts) if facts.real else _no_winner(facts)
-        yield from _savings(facts)
+        if _people_differ(facts):
+            yield "People's ratings do not bear all of this out: read the caveats before shipping."
+        yield from savings(facts)
         if not ranked[0]["within_budget"]:
             yield _best_at_any_price(facts, ranked[0])
 
@@ -85,7 +83,24 @@ def _winner(facts: ScoreFacts) -> Iterator[str]:
     if len(rivals) == 1:
         yield f"It cannot be told from {rivals.pop()}."
     elif rivals:
-        yield f"It cannot be told from {len(facts.best_set) - 1:,} others; together they are the best set."
+        others = len(facts.best_set) - 1
+        yield f"It cannot be told from {others:,} others, which with it form the best set."
+    if safer := _better_on_average(facts):
+        yield f"Over all configurations {facts.label(safer)} does better, so that is the safer bet."
+
+
+def _better_on_average(facts: ScoreFacts) -> Row:
+    """Levels that beat the winner's own, where no interaction explains why it won without them."""
+    best = facts.best_set[0]["levels"]
+    joint = {name for term in facts.real if len(term["factors"]) > 1 for name in term["factors"]}
+    better: Row = {}
+    for row in sorted(facts.levels, key=lambda row: -row["mean"]):
+        name, level = row["factor"], row["level"]
+        if name not in joint and name not in better and facts.beats(name, level, best[name]):
+            changed = facts.find({**best, **better, name: level})
+            if changed and changed["in_best_set"]:
+                better[name] = level
+    return better
 
 
 def _no_winner(facts: ScoreFacts) -> Iterator[str]:
@@ -99,28 +114,31 @@ def _no_winner(facts: ScoreFacts) -> Iterator[str]:
     elif allowed == 1:
         yield f"Only {facts.label(best['levels'])} meets the budget. It {_scores(facts, best)}."
     else:
-        choice = "any of them" if len(facts.best_set) == allowed else "any of the best set"
         within = " within the budget" * _has_budget(facts)
-        yield f"No configuration is detectably better: on this evidence, ship {choice}{within}."
+        yield f"No configuration{within} is detectably better, so the scores name no winner."
         predicted = "predicted " * best["predicted"]
         yield (
             f"Overall the system {overall}. The highest {predicted}score, {show(best['mean'])} "
             f"for {facts.label(best['levels'])}, may be luck."
         )
+        if 1 < len(facts.best_set) < allowed:
+            yield f"Choose from the best set: the {len(facts.best_set):,} that are close to it."
 
 
 def _conditions(facts: ScoreFacts) -> str:
     """What qualifies the advice, for the reader who stops after one sentence."""
     run = facts.run
     conditions = {
-        "on this partial run, ": run and not run.result.complete,
+        "on this partial run, ": run and run.is_partial,
         "judging retrieval alone, ": run and run.mode == "retrieval",
-        "by the judge's scores, which people's ratings put in doubt, ": (
-            run and run.correction and run.correction.changes
-        ),
+        "by the judge's scores alone, ": _people_differ(facts),
         "within the budget, ": _has_budget(facts),
     }
     return "".join(words for words, holds in conditions.items() if holds)
+
+
+def _people_differ(facts: ScoreFacts) -> bool:
+    return bool(facts.run and facts.run.correction and facts.run.correction.changes)
 
 
 def _has_budget(facts: ScoreFacts) -> bool:
@@ -155,46 +173,3 @@ def _best_at_any_price(facts: ScoreFacts, row: Row) -> str:
         f"{facts.label(row['levels'])} (cost {facts.expense('cost', row['cost'])}, "
         f"latency {facts.expense('latency', row['latency'])})."
     )
-
-
-def _savings(facts: ScoreFacts) -> Iterator[str]:
-    """The cheapest and fastest of the best set, against the best or, with no winner, the worst."""
-    savings: dict[str, dict[str, str]] = {}
-    for name, word in (("cost", "cheapest"), ("latency", "fastest")):
-        known = [row for row in facts.best_set if not math.isnan(row[name])]
-        if not known or (facts.real and known[0] is not facts.best_set[0]):
-            continue
-        base = known[0] if facts.real else max(known, key=lambda row: row[name])
-        # Among those that are all but equal, noise must not choose the other factors' levels.
-        lowest = min(row[name] for row in known)
-        near = [row for row in known if row[name] - lowest <= 0.1 * (base[name] - lowest)]
-        pick = min(near, key=lambda row: len(_changes(row, base)))
-        if _is_real_saving(facts, name, pick, base, len(known)):
-            changed = facts.label(pick["levels"], _changes(pick, base))
-            label = f"{changed}: it scores {facts.scale.score(pick['mean'])}"
-            amounts = " against ".join(facts.expense(name, row[name]) for row in (pick, base))
-            less = percent(1 - pick[name] / base[name])
-            savings.setdefault(label, {})[word] = f"{less} less {name} ({amounts})"
-    verb = "switch to" if facts.real else "choose"
-    for label, gains in savings.items():
-        yield (
-            f"For the {' and '.join(gains)} of the best set, {verb} {label} with "
-            f"{' and '.join(gains.values())}."
-        )
-
-
-def _changes(row: Row, base: Row) -> list[str]:
-    return [
-        name for name, level in row["levels"].items() if key(level) != key(base["levels"][name])
-    ]
-
-
-def _is_real_saving(facts: ScoreFacts, name: str, pick: Row, base: Row, among: int) -> bool:
-    if base[name] - pick[name] <= max(_LEAST_SHARE * base[name], _LEAST[name]):
-        return False
-    gap = paired_difference(
-        facts.by_item(name, base["levels"]) - facts.by_item(name, pick["levels"])
-    )
-    # The pair was picked for its gap, so every pair that could have been counts as a test.
-    pairs = among - 1 if facts.real else math.comb(among, 2)
-    return gap.difference > 0 and gap.p * pairs < ALPHA

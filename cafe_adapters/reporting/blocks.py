@@ -45,7 +45,7 @@ class Table:
 
 @dataclass
 class Section:
-    """Sentences, then the plots that `plots` names, then the tables that have rows."""
+    """The tables that have rows, remarks on them, and the names of the plots that go with them."""
 
     title: str
     tables: list[Table] = field(default_factory=list)

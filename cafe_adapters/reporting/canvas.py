@@ -52,15 +52,18 @@ def xy_chart(title: str, panels: int = 1, *, headroom: float = 0) -> tuple[Figur
 def name_axis(axis: Axis, name: str, show: Callable[[float], str] | None = None) -> None:
     """Name an axis, and with `show` give it numbers and grid lines."""
     axis.set_label_text(clean(name), **_style())
+    axis.labelpad = 10 if axis is axis.axes.yaxis else 5
     if show:
-        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
         axis.set_major_formatter(FuncFormatter(lambda value, _: show(value)))
         axis.grid(True, color=FAINT, linewidth=0.8)
 
 
 def name_ticks(ax: Axes, labels: Sequence[str], letters: int) -> None:
     """Names at x = 0, 1, …, sharing a width of so many `letters`."""
-    ax.set_xticks(range(len(labels)), [fit(x, letters // len(labels)) for x in labels], **_style())
+    ax.set_xticks(
+        range(len(labels)), [fit(x, letters // len(labels) - 1) for x in labels], **_style()
+    )
     ax.set_xlim(-0.5, len(labels) - 0.5)
 
 

@@ -20,7 +20,7 @@ def caveats(facts: Facts) -> Iterator[str]:
         yield from _partial(run)
         yield from _failures(run, scores)
         yield from _gaps(run)
-    if scores:
+    if scores and (run is None or run.total("rated")):
         yield from _thin_evidence(scores)
         yield from _other_criteria(facts, scores)
     if run:
@@ -34,7 +34,7 @@ def _partial(run: RunFacts) -> Iterator[str]:
             f"This run is partial: it has {run.stored:,} of {record.planned:,} answers. "
             "Run the study again to continue it."
         )
-    elif not run.result.complete and not run.arrival_notes:
+    elif run.is_partial:
         yield "This run is partial: it has its answers, but did not finish. Run it to continue."
 
 

@@ -127,6 +127,16 @@ class ScoreFacts:
         """The row of `configurations` with these levels."""
         return self._by_levels.get(self._key(levels))
 
+    def beats(self, factor: str, level: Any, other: Any) -> bool:
+        """Whether a level's lead over another, on average over all else, is real."""
+        wanted = [key(level), key(other)]
+        for row in self.contrasts:
+            if row["factor"] == factor and row["p_adjusted"] < ALPHA:
+                pair = [key(row["level"]), key(row["versus"])]
+                if wanted == (pair if row["difference"] > 0 else pair[::-1]):
+                    return factor in self.active
+        return False
+
     def by_item(self, expense: str, levels: Levels) -> Floats:
         """A configuration's mean `"cost"` or `"latency"` on each item; NaN where unknown."""
         answers, amounts = self._answers, self.analysis._expenses[expense].amounts

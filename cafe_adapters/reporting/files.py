@@ -45,13 +45,15 @@ def write_files(facts: Facts, folder: Path, format: str, figures: str | None) ->
     contents = dict(_texts(facts, format))
     if figures:
         contents |= dict(_images(facts, figures))
+    # The prefix keeps a paper's own conclusion.tex or notes.md from being replaced.
+    files = {folder / f"report-{name}": content for name, content in contents.items()}
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        for name, content in contents.items():
-            (folder / name).write_bytes(content)
+        for path, content in files.items():
+            path.write_bytes(content)
     except OSError as error:
         raise InputError(f"Cannot write to {folder}: {error.strerror or error}.") from error
-    return [folder / name for name in contents]
+    return list(files)
 
 
 def escape_markdown(text: str) -> str:

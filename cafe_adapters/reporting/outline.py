@@ -63,7 +63,9 @@ def _levels_in_full(facts: Facts) -> Section:
     if facts.run:
         for factor in facts.run.spec["factors"]:
             pairs = zip(map(str, factor["labels"]), factor["details"], strict=False)
-            found += [(factor["name"], label, whole) for label, whole in pairs if " #" in label]
+            found += [
+                (factor["name"], label, whole) for label, whole in pairs if _is_cut(label, whole)
+            ]
     elif scores := facts.scores:
         for name, levels in scores.analysis.factors.items():
             pairs = zip((scores.level(name, each) for each in levels), texts(levels), strict=True)
@@ -71,6 +73,11 @@ def _levels_in_full(facts: Facts) -> Section:
     titles = "Factor", "Level", "In full"
     columns = [words(title, (row[at] for row in found)) for at, title in enumerate(titles)]
     return Section("Shortened levels", [Table("levels_in_full", "Shortened levels", columns)])
+
+
+def _is_cut(label: str, whole: str) -> bool:
+    """A label that is cut, or would match another, ends in a digest of its level."""
+    return " #" in label and label != whole
 
 
 def _notes(facts: Facts) -> Section:

@@ -17,7 +17,7 @@ from cafe_adapters.reporting.run_facts import RunFacts
 from cafe_adapters.reporting.wording import UNKNOWN, dollars, p_clause, percent, seconds
 
 _MOST_ROWS = 20
-_MOST_PANELS = 3
+_MOST_PANELS = 2
 _MOST_TICKS = 8
 
 
@@ -118,7 +118,7 @@ def interactions(facts: ScoreFacts) -> Figure | None:
     title = "Interactions: parallel lines mean that two effects simply add up"
     figure, axes = canvas.xy_chart(title, len(panels), headroom=headroom)
     for ax, panel in zip(axes, panels, strict=True):
-        _interaction(ax, facts, *panel, letters=108 // len(panels))
+        _interaction(ax, facts, *panel, letters=94 // len(panels))
         score_axis(ax.yaxis, facts, named=ax is axes[0])
     limits = [limit for ax in axes for limit in ax.get_ylim()]
     for ax in axes:
@@ -143,8 +143,8 @@ def _interaction(
             entries.append((line, canvas.fit(f"{lines}={facts.level(lines, level)}", letters - 4)))
     canvas.legend(ax, entries)
     canvas.name_ticks(ax, [facts.level(across, level) for level in levels[across]], letters)
-    verdict = "real" if term in facts.real else "none detectable"
-    name_axis(ax.xaxis, f"{canvas.fit(across, letters - 16)} ({verdict})")
+    verdict = "real interaction" if term in facts.real else "no detectable interaction"
+    name_axis(ax.xaxis, f"{canvas.fit(across, letters - 24)} ({verdict})")
 
 
 def stages(run: RunFacts) -> Figure | None:

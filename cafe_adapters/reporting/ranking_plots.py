@@ -38,7 +38,7 @@ def ranking(facts: ScoreFacts) -> Figure | None:
         ax.set_xlim(0.1, len(found) + 1)
     else:
         names = [
-            f"{' · '.join(facts.level(*pair) for pair in row['levels'].items())}  #{rank}"
+            f"{' · '.join(facts.level(*pair) for pair in row['levels'].items())} (#{rank})"
             for rank, row in enumerate(found, 1)
         ]
         title = canvas.fit(f"Ranking by {' · '.join(facts.analysis.factors)}", 52)

@@ -51,6 +51,12 @@ class RunFacts:
         """How many of the planned cells the run has, those of a gold-context run included."""
         return len(self.result._all_cells)
 
+    @property
+    def is_partial(self) -> bool:
+        """A run that was refused at its end, for a level that never arrived, lacks nothing."""
+        short = self.stored < self.result.record.planned
+        return short or not (self.result.complete or self.arrival_notes)
+
     @cached_property
     def arrival_notes(self) -> list[str]:
         return [note for note in self.spec["notes"] if _NEVER_REACHED in note]

@@ -2,15 +2,13 @@
 
 import math
 
-from cafe_adapters.reporting.blocks import Section, Table, numbers, words
+from cafe_adapters.reporting.blocks import Column, Section, Table, numbers, words
 from cafe_adapters.reporting.facts import ScoreFacts
 from cafe_adapters.reporting.run_facts import RunFacts
 from cafe_adapters.reporting.score_sections import configuration_columns
 from cafe_adapters.reporting.wording import (
     NOTHING,
-    UNKNOWN,
     clean,
-    count,
     dollars,
     percent,
     seconds,
@@ -75,7 +73,7 @@ def stages(run: RunFacts) -> Section:
         if any(not math.isnan(row[key]) for row in found):
             columns.append(numbers(title, found, key, show))
     caption = (
-        "Means over the answers in which a stage ran, with any stages inside it. "
+        "Means over the answers in which a stage ran. Its latency includes any stages inside it. "
         "A dash is unknown or does not apply."
     )
     return Section("Stages", [Table("stages", "Stages", columns, caption)], plots=["stages"])
@@ -89,23 +87,18 @@ def spending(run: RunFacts) -> Section:
     if not run.stored:
         return Section("Spend")
     spent = run.result.spending
-    found = [{"who": "System", "usd": spent.system_usd}]
+    figures = [("Spent on the system", spent.system_usd, dollars(spent.system_usd))]
     if spent.judge_usd is not None or any(each["kind"] == "llm" for each in run.spec["raters"]):
-        found.append({"who": "Judges", "usd": spent.judge_usd})
-    columns = [
-        words("Spent on", (row["who"] for row in found)),
-        numbers("USD", found, "usd", dollars),
-    ]
-    remarks = []
+        figures.append(("Spent on judges", spent.judge_usd, dollars(spent.judge_usd)))
+    partly = spent.unpriced and any(value is not None for _, value, _ in figures)
     if calls := spent.calls_made + spent.calls_shared:
-        made = f"The system made {count(spent.calls_made, 'call')}"
-        saved = f"{spent.calls_shared:,} more ({percent(spent.calls_shared / calls)} of all)"
-        remarks.append(
-            f"{made}; sharing identical calls saved {saved}." if spent.calls_shared else f"{made}."
-        )
-    if spent.unpriced and set(columns[1].cells) != {UNKNOWN}:
-        remarks.append("Some calls had no known price, so the true spend may be higher.")
-    return Section("Spend", [Table("spend", "Spend", columns, " ".join(remarks))])
+        saved = f"{spent.calls_shared:,} ({percent(spent.calls_shared / calls)})"
+        figures.append(("Calls made by the system", spent.calls_made, whole(spent.calls_made)))
+        figures.append(("Calls saved by sharing", spent.calls_shared, saved))
+    names, values, cells = map(list, zip(*figures, strict=True))
+    columns = [words("Whole run", names), Column("Total", cells, {"Total": values}, numeric=True)]
+    caption = "Some calls had no known price, so the true spend may be higher." * partly
+    return Section("Spend", [Table("spend", "Spend", columns, caption)])
 
 
 def examples(run: RunFacts, scores: ScoreFacts) -> Section:

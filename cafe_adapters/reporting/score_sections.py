@@ -95,7 +95,8 @@ def configurations(facts: ScoreFacts) -> Section:
     ]
     expenses = [n for n in ("cost", "latency") if any(not math.isnan(row[n]) for row in found)]
     columns += [numbers(n.title(), found, n, partial(facts.expense, n)) for n in expenses]
-    caption = "Cost and latency are means per answer. " * bool(expenses)
+    caption = f"{listed(expenses).capitalize()}: the mean per answer. " * bool(expenses)
+    caption += "Cost is unknown. " * (facts.run is not None and "cost" not in expenses)
     marked: list[int] = []
     if len(found) > 1 and facts.can_ship:
         columns.append(words("Status", (_status(row, pareto=bool(expenses)) for row in found)))

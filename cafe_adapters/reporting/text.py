@@ -49,6 +49,7 @@ def _table(table: Table) -> Iterator[str]:
     hidden = len(rows) - _TOP - _BOTTOM
     if hidden > 3:
         rows = rows[:_TOP] + rows[-_BOTTOM:]
+    is_cut = any(len(cell) > _LONGEST_CELL for row in rows for cell in row)
     titles = tuple(column.title for column in table.columns)
     rows = [tuple(shorten(cell, _LONGEST_CELL) for cell in row) for row in (titles, *rows)]
     numeric = [column.numeric for column in table.columns]
@@ -58,7 +59,10 @@ def _table(table: Table) -> Iterator[str]:
             yield f"… {hidden:,} more rows, which the HTML report and the export have"
         for line in zip_longest(*map(_wrap, row, widths), fillvalue=""):
             yield _GAP.join(map(_pad, line, widths, numeric)).rstrip()
-    yield from _wrap(table.caption, WIDTH) if table.caption else ()
+    if is_cut:
+        yield "Long text is cut here. The HTML report and the export have all of it."
+    if table.caption:
+        yield from _wrap(table.caption, WIDTH)
 
 
 def _widths(rows: Sequence[Sequence[str]], numeric: Sequence[bool]) -> list[int]:

@@ -55,7 +55,7 @@ def percent(share: float, digits: int = 0) -> str:
     if math.isnan(share):
         return NOTHING
     if 0 < round(share, 9) < 1 and round(100 * share, digits) in (0, 100):
-        return f"{min(max(share, 0.001), 0.999):.1%}"
+        return "<0.1%" if share < 0.001 else ">99.9%" if share > 0.999 else f"{share:.1%}"
     return f"{share:z.{digits}%}"
 
 
