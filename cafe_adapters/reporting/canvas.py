@@ -119,9 +119,10 @@ def _figure(
     title: str, panels: int, height: float, *, left: float, between: float, headroom: float = 0
 ) -> tuple[Figure, list[Axes]]:
     total = height + _TOP + headroom + _BOTTOM
-    figure = Figure((WIDTH, total), dpi=150, facecolor="white", layout="none")
+    figure = Figure((WIDTH, total), dpi=150, facecolor="white")
+    figure.set_layout_engine("none")
     figure.set_label(title)
-    figure.text(0.004, 1 - 0.22 / total, title, **_style(size=10.5, weight="bold"))
+    figure.text(0.008, 1 - 0.22 / total, title, **_style(size=10.5, weight="bold"))
     width = (WIDTH - left - _RIGHT - between * (panels - 1)) / panels
     axes = []
     for at in range(panels):

@@ -151,7 +151,7 @@ def _ruled_out(facts: ScoreFacts, found: list[Row]) -> str:
         return "."
     limit = facts.scale.at_most(max(row["ruled_out"] for row in found))
     text = f": an effect above {limit} is ruled out"
-    more = max(0 if pd.isna(row["more_items"]) else row["more_items"] for row in found)
+    more: int = max(0 if pd.isna(row["more_items"]) else row["more_items"] for row in found)
     if more:
         text += (
             f", and about {count(more, 'more item')} would settle whether there is one of "

@@ -137,8 +137,8 @@ def _interaction(
         if own:
             nudge = 0.06 * (at - (len(levels[lines]) - 1) / 2)  # keeps intervals apart
             xs = [places[key(row["first"])] + nudge for row in own]
-            ends = ([row[end] for row in own] for end in ("low", "high"))
-            ax.vlines(xs, *ends, color=colour, linewidth=1, alpha=0.6)
+            lows, highs = ([row[end] for row in own] for end in ("low", "high"))
+            ax.vlines(xs, lows, highs, color=colour, linewidth=1, alpha=0.6)
             [line] = ax.plot(xs, [row["mean"] for row in own], color=colour, marker=marker, ms=5)
             entries.append((line, canvas.fit(f"{lines}={facts.level(lines, level)}", letters - 4)))
     canvas.legend(ax, entries)

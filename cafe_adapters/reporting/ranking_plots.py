@@ -64,8 +64,8 @@ def ranking(facts: ScoreFacts) -> Figure | None:
 
 
 def _upright(ax: Axes, ranks: list[int], found: list[Row], style: Row) -> object:
-    ends = ([row[end] for row in found] for end in ("low", "high"))
-    ax.vlines(ranks, *ends, color=style["color"], linewidth=0.8, alpha=0.5)
+    lows, highs = ([row[end] for row in found] for end in ("low", "high"))
+    ax.vlines(ranks, lows, highs, color=style["color"], linewidth=0.8, alpha=0.5)
     means = [row["mean"] for row in found]
     return ax.plot(ranks, means, linestyle="", **{**style, "markersize": 3})[0]
 
