@@ -5,7 +5,7 @@ from pathlib import Path
 
 import cafe_adapters as ca
 
-from .checks import report
+from .checks import checks
 from .studies import paper_study, simple_study
 
 GENERATORS = ["google/flan-t5-small", "google/flan-t5-base", "HuggingFaceTB/SmolLM2-360M-Instruct"]
@@ -20,13 +20,12 @@ def parser() -> argparse.ArgumentParser:
         command.set_defaults(build=build, models=GENERATORS[-1:] if simple else GENERATORS)
         add = command.add_argument
         add("--questions", type=Path, required=True, help="HotpotQA questions, as JSON")
-        add("--base-url", required=simple, help="an OpenAI-compatible server for the generators")
+        add("--base-url", required=simple, help="an OpenAI-compatible server, for models and judge")
         add("--models", nargs="+", help="the generators (default: %(default)s)")
         add("--judge", help="an LLM that rates correctness, beside token F1")
-        add("--judge-url", help="its server (default: --base-url)")
         add("--limit", type=int, help="ask only the first questions")
         add("--max-tokens", type=int, default=24, help="of an answer (default: %(default)s)")
-        add("--concurrency", type=int, default=6, help="cells in flight (default: %(default)s)")
+        add("--concurrency", type=int, default=12, help="cells in flight (default: %(default)s)")
         add("--directory", default=".cafe", help="for the study's file (default: %(default)s)")
         add("--no-track", dest="track", action="store_false", help="do not log to MLflow")
     stored = commands.add_parser("report", help="Print a stored study again, with no model call.")
@@ -44,7 +43,7 @@ def main(arguments: list[str] | None = None) -> None:
             concurrency=options.concurrency,
             track=options.track,
         )
-    print(report(result))
+    print(result.report(), checks(result), sep="\n\n")
 
 
 if __name__ == "__main__":

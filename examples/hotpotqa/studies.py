@@ -43,8 +43,8 @@ def _study(
     # Exact match would fail every model that answers in a sentence.
     raters: list[Any] = [ca.metrics.token_f1]
     if options.judge:
-        url = options.judge_url or options.base_url
-        raters.insert(0, ca.LLMJudge(options.judge, base_url=url, rubric=ca.rubrics.CORRECTNESS))
+        judge = ChatOpenAI(model=options.judge, base_url=options.base_url, temperature=0)
+        raters.insert(0, ca.LLMJudge(judge, rubric=ca.rubrics.CORRECTNESS))
     return ca.Study(
         name=f"hotpotqa-{options.command}",
         system=ca.from_langchain(rag_chain(next(iter(retrievers.values())), llm)),
