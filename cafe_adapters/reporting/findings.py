@@ -74,12 +74,12 @@ def _main_effect(facts: ScoreFacts, term: Row, *, first: bool) -> str:
         opening = f"{factor} {verb} ({percent(term['share'])}{explained})"
     pairs = [row for row in facts.contrasts if row["factor"] == factor]
     widest = max(pairs, key=lambda row: abs(row["difference"]))
-    ahead, behind = (facts.level(factor, widest[side]) for side in ("level", "versus"))
+    ahead, behind = (facts.label({factor: widest[side]}) for side in ("level", "versus"))
     low, high = widest["low"], widest["high"]
     if widest["difference"] < 0:
         ahead, behind, low, high = behind, ahead, -high, -low
     return (
-        f"{opening}: {factor}={ahead} beats {behind} by {scale.points(abs(widest['difference']))} "
+        f"{opening}: {ahead} beats {behind} by {scale.points(abs(widest['difference']))} "
         f"({between(low, high, scale.gap)}; {p_clause(term['p_adjusted'])}).{_aliases(term)}"
     )
 
@@ -113,9 +113,10 @@ def _interaction(facts: ScoreFacts, term: Row) -> str:
     points = facts.scale.points
     elsewhere = f"{'leads' if least > 0 else 'trails'} by {points(abs(least))}"
     return (
-        f"{opening}: {factor}={facts.level(factor, one)} leads {facts.level(factor, other)} by "
-        f"{points(most)} with {context}={here}, and "
-        f"{'ties' if abs(least) < 1e-9 * most else elsewhere} with {there}.{_aliases(term)}"
+        f"{opening}: {facts.label({factor: one})} leads {facts.label({factor: other})} by "
+        f"{points(most)} when {context}={here}, and "
+        f"{'ties' if abs(least) < 1e-9 * most else elsewhere} when {context}={there}."
+        f"{_aliases(term)}"
     )
 
 
