@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
     from cafe_adapters.analysis import Analysis
     from cafe_adapters.analysis.correction import Correction
+    from cafe_adapters.analysis.diagnosis import Diagnosis
     from cafe_adapters.analysis.reliability import Reliability
     from cafe_adapters.execution.session import Limits
     from cafe_adapters.tracking import Links
@@ -138,6 +139,16 @@ class Result:
         from cafe_adapters.audit import corrected
 
         return corrected(self, criterion)
+
+    def diagnose(self, criterion: str | None = None, **options: Any) -> "Diagnosis | None":
+        """Whether retrieval or generation is at fault, and how unanswerable items are met.
+
+        None if no item has gold passages or is unanswerable. See `diagnosis.diagnose` for the
+        `evidence` and `refusal` options.
+        """
+        from cafe_adapters.diagnosis import diagnose
+
+        return diagnose(self, criterion, **options)
 
     def report(self, criterion: str | None = None, **options: Any) -> str:
         """The conclusion in plain sentences, then the tables. `options` go to `analyze`."""

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Collection
 from typing import Any
 
-from cafe_adapters.adapters.system import Config, System, Variant
+from cafe_adapters.adapters.system import Config, Retrieval, System, Variant
 from cafe_adapters.errors import InputError
 from cafe_adapters.execution.loop import is_async
 from cafe_adapters.fingerprints import describe
@@ -31,6 +31,9 @@ class CallableSystem(System):
 
     def fingerprint(self, config: Config) -> Any:
         return describe(self.run)
+
+    def retrieval(self, config: Config) -> Retrieval:
+        return Retrieval(takes_gold=False, stops=False)
 
     def accepted(self, config: Config) -> Collection[str] | None:
         return None

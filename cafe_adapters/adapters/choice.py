@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from cafe_adapters.adapters.callables import as_system
-from cafe_adapters.adapters.system import Config, Knob, System, Variant
+from cafe_adapters.adapters.system import Config, Knob, Retrieval, System, Variant
 from cafe_adapters.errors import FactorError, suggest
 from cafe_adapters.values import Item
 
@@ -48,6 +48,10 @@ class Choice(System):
     def watched(self, config: Config) -> Collection[str]:
         system, rest = self._pick(config)
         return system.watched(rest)
+
+    def retrieval(self, config: Config) -> Retrieval:
+        system, rest = self._pick(config)
+        return system.retrieval(rest)
 
     def check(self, items: Sequence[Item]) -> None:
         for system in self.systems.values():

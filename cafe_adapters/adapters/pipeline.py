@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
-from cafe_adapters.adapters.system import Config, Knob, System, Variant
+from cafe_adapters.adapters.system import Config, Knob, Retrieval, System, Variant
 from cafe_adapters.adapters.techniques import Context, Pick, Step, Technique
 from cafe_adapters.adapters.watched import WatchedConfig
 from cafe_adapters.design.factors import Factor
@@ -146,6 +146,9 @@ class Pipeline(System):
             _DESCRIBING.reset(token)
         calls_model = complete.__name__ in _strings(code)
         return [code, origin(chat_endpoint(None, None)[0]) if calls_model else None]
+
+    def retrieval(self, config: Config) -> Retrieval:
+        return Retrieval(takes_gold=any(step.retriever for step in self._steps.values()))
 
     def accepted(self, config: Config) -> Collection[str]:
         """Parameters with or without a default, and names that the composed function spells."""

@@ -39,6 +39,26 @@ class Knob:
     derived: bool = field(default=True, repr=False)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Retrieval:
+    """What is known of a configuration's retrieval before it runs. In doubt, each is true.
+
+    Attributes:
+        possible: It may have a retriever.
+        reported: Its passages are recorded.
+        takes_gold: It can be given gold passages in their place.
+        stops: It can be stopped before its generator.
+    """
+
+    possible: bool = True
+    reported: bool = True
+    takes_gold: bool = True
+    stops: bool = True
+
+
+NO_RETRIEVAL = Retrieval(possible=False, takes_gold=False)
+
+
 class System(ABC):
     """A pipeline with knobs. It is also a plain `run(config, item)` callable.
 
@@ -77,6 +97,10 @@ class System(ABC):
     def watched(self, config: Config) -> Collection[str]:
         """The knobs that variants add to `Cell.arrived`. One that never arrives stops the study."""
         return ()
+
+    def retrieval(self, config: Config) -> Retrieval:
+        """What gold-context runs, retrieval-only runs and retrieval metrics can count on."""
+        return Retrieval()
 
     def check(self, items: Sequence[Item]) -> None:  # noqa: B027
         """Raise `InputError`, before any call, if these items cannot be put to the system."""

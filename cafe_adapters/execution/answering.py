@@ -63,6 +63,8 @@ class Answerer:
     def __init__(self, system: System, job: Job) -> None:
         self._job = job
         self._variants = [as_async(system.variant(settings)) for settings in job.settings]
+        # Only a retrieval-only run asks, and the answer can take a walk through the whole system.
+        self._retrieval = functools.cache(lambda position: system.retrieval(job.settings[position]))
         self._calls: dict[str, dict[Any, SharedCalls]] = {}
         if system.knobs:
             load_price_table()
@@ -75,6 +77,7 @@ class Answerer:
             calls=tables.get(scope) or tables.setdefault(scope, SharedCalls()),
             gold=task.item["gold_passages"] if task.mode == "gold" else None,
             retrieval_only=task.mode == "retrieval",
+            may_retrieve=task.mode != "retrieval" or self._retrieval(task.position).possible,
         )
         tried = await attempt(
             self._variants[task.position],

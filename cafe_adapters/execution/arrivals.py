@@ -13,18 +13,22 @@ class Arrivals:
     A level needs only one sighting, since a stage behind a branch runs for only some items.
     """
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, *, retrieval_only: bool) -> None:
         self._watched: list[set[tuple[str, Label]]] = []
         self._knobs = knobs = plan.subject.knobs
+        offered = plan.subject.system.knobs if retrieval_only else {}
+        depths = {name for name, knob in offered.items() if knob.kind == "k"}
         for settings, levels in zip(plan.settings, plan.layout.configurations, strict=True):
             watched = set(plan.subject.system.watched(settings)) & settings.keys()
+            if retrieval_only:  # the generator's levels are not meant to arrive
+                watched &= depths
             self._watched.append({pair for pair in levels.items() if watched & knobs[pair[0]]})
         self._answered: set[tuple[str, Label]] = set()
         self._seen: set[tuple[str, Label]] = set()
 
     def observe(self, configuration: ConfigurationSpec, answer: Answer) -> None:
         unseen = self._watched[configuration["position"]] - self._seen
-        if unseen and answer.status == "ok" and configuration["mode"] == "answer":
+        if unseen and answer.status == "ok" and configuration["mode"] != "gold":
             arrived = set(json.loads(answer.details or "{}").get("arrived", ()))
             self._answered |= unseen
             self._seen |= {pair for pair in unseen if arrived & self._knobs[pair[0]]}

@@ -26,6 +26,8 @@ T = TypeVar("T")
 
 StageKind = Literal["model", "retriever", "tool", "http", "step"]
 
+_GENERATORS = ("generate", "generator", "generation", "answer", "respond", "reader", "llm")
+
 CELL: ContextVar["Cell | None"] = ContextVar("cafe_cell", default=None)
 _STAGE: ContextVar["Stage | None"] = ContextVar("cafe_stage", default=None)
 
@@ -147,6 +149,7 @@ class Cell:
             in place of its own. An adapter that returns them sets `gold_used`.
         retrieval_only: The run stops before the generator. Opening a model stage after a
             retriever has finished raises `RetrievalFinished`.
+        may_retrieve: If not, there is no retriever to wait for, and the first model stage does.
         fields: The whole output, when the answer is one field of several.
         arrived: The knobs whose level an adapter has seen reach its model or retriever.
         waited: Seconds spent waiting, not working. They are left out of every latency.
@@ -156,6 +159,7 @@ class Cell:
     gold: list[Passage] | None = None
     gold_used: bool = False
     retrieval_only: bool = False
+    may_retrieve: bool = True
     fields: dict[str, Any] | None = None
     stages: list[Stage] = field(default_factory=list)
     arrived: set[str] = field(default_factory=set)
@@ -182,11 +186,16 @@ class Cell:
     ) -> Stage:
         """Begin a stage, by default inside the enclosing `with` block's."""
         stage = Stage(self, name, kind, parent or _STAGE.get(), self.clock(), **details)
-        stopping = self.retrieval_only and kind == "model" and not stage.inside("retriever")
-        if stopping and self.passages() is not None:
+        if self.retrieval_only and self._generates(stage):
             raise RetrievalFinished
         self.stages.append(stage)
         return stage
+
+    def _generates(self, stage: Stage) -> bool:
+        """A step may call its model unseen, through a client of its own, so its name counts too."""
+        named = stage.kind == "step" and stage.name.lower() in _GENERATORS
+        retrieved = not self.may_retrieve or self.passages() is not None
+        return (stage.kind == "model" or named) and retrieved and not stage.inside("retriever")
 
     def passages(self) -> list[Passage] | None:
         """What the outermost retrievers returned, in order and without repeats."""

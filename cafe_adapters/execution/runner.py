@@ -16,6 +16,7 @@ from cafe_adapters.execution.judging import Judging
 from cafe_adapters.execution.plan import Plan
 from cafe_adapters.execution.prices import PriceList
 from cafe_adapters.execution.progress import progress_bar, say
+from cafe_adapters.execution.retrieval_checks import check_retrieval
 from cafe_adapters.execution.scheduler import CellKey, Scheduler
 from cafe_adapters.execution.session import CapReached, Options, Session, opening_tally
 from cafe_adapters.execution.specs import write_spec
@@ -59,6 +60,8 @@ class Runner:
                 say_interrupted(tally)
                 raise
             error = _verdict(session, scheduler)
+            if warning := scheduler.retrieval.warning():
+                say(warning)
             if error is None and (complaint := arrivals.complaint()):
                 spec = store.record().spec
                 store.save_spec({**spec, "notes": [*spec["notes"], complaint]})
@@ -70,13 +73,15 @@ class Runner:
         """Answer and rate a few cells, which the run will then reuse."""
         async with self._sitting(pick) as (session, scheduler, arrivals):
             await scheduler.run()
-            return Outcome(session.store.record(), session.error, arrivals.complaint())
+            complaint = arrivals.complaint() or scheduler.retrieval.complaint()
+            return Outcome(session.store.record(), session.error, complaint)
 
     @contextlib.asynccontextmanager
     async def _sitting(
         self, pick: Callable[[Spec], set[CellKey]] | None
     ) -> AsyncIterator[tuple[Session, Scheduler, Arrivals]]:
         plan = self.plan
+        check_retrieval(plan, self.modes)
         async with contextlib.AsyncExitStack() as stack:
             stack.push_async_callback(close_connections)
             job = Job(plan.settings, self.options.timeout, self.prices, self.share_calls)
@@ -97,7 +102,7 @@ class Runner:
             session = Session(
                 store, self.options, self.prices, opening_tally(store, spec, plan.dataset, keep)
             )
-            arrivals = Arrivals(plan)
+            arrivals = Arrivals(plan, retrieval_only="retrieval" in self.modes)
             scheduler = Scheduler(
                 session,
                 spec,

@@ -12,6 +12,7 @@ from cafe_adapters.execution.arrivals import Arrivals
 from cafe_adapters.execution.attempts import Attempt
 from cafe_adapters.execution.judging import Judging, Rated
 from cafe_adapters.execution.order import cell_order, item_order
+from cafe_adapters.execution.retrieval_checks import RetrievalWatch
 from cafe_adapters.execution.session import Session
 from cafe_adapters.execution.watch import Watch
 from cafe_adapters.store.rows import (
@@ -74,6 +75,7 @@ class Scheduler:
         options = session.options
         self._limiter = session.limiter(options.concurrency, options.requests_per_minute)
         self.watch = Watch("The system", has_worked=has_worked)
+        self.retrieval = RetrievalWatch(spec, items)
         self._arrivals = arrivals
         self._working = 0
 
@@ -87,6 +89,8 @@ class Scheduler:
         self._session.check_cap()
         answerers = [self._work(*feeds[index % len(feeds)]) for index in range(count)]
         await self._session.work([*answerers, *self._judging.workers()])
+        if self._only is None and (complaint := self.retrieval.complaint()):
+            self._session.stop(InputError(complaint))
 
     def _turns(self, order: Iterator[int]) -> Iterator[_Turn]:
         store, spec = self._session.store, self._spec
@@ -117,12 +121,15 @@ class Scheduler:
                 if answer is not None:
                     if self._arrivals is not None:
                         self._arrivals.observe(turn.configuration, answer)
+                    self.retrieval.observe(group.item, turn.configuration, answer)
                     await self._judging.submit(
                         group.item, group.keys.content_key, answer, group.rated
                     )
                 group.left -= 1
                 if lane is not None and not group.left:
                     lane.release(group.keys.key)
+                if not group.left and self._only is None:
+                    self.retrieval.finish(group.item)
                 if count % _CELLS_BETWEEN_BREATHS == 0:
                     await asyncio.sleep(0)  # a system that never waits must not shut out Ctrl-C
         except Exception as error:

@@ -75,6 +75,7 @@ def _configurations(plan: Plan, modes: Sequence[Mode]) -> list[ConfigurationSpec
                 key=digest(content, mode), mode=mode, position=position, levels=levels
             )
             for mode in modes
+            if mode != "gold" or system.retrieval(settings).takes_gold
         ]
     return specs
 

@@ -11,11 +11,12 @@ from typing import Any
 from cafe_adapters.errors import InputError
 from cafe_adapters.rating.code_rater import Metric
 from cafe_adapters.rating.functions import as_metric
+from cafe_adapters.rating.retrieval import mrr, ndcg, recall
 from cafe_adapters.rating.rubrics import Rubric, Scale
 from cafe_adapters.rating.words import words
 from cafe_adapters.values import as_text
 
-__all__ = ["contains", "exact_match", "metric", "regex", "token_f1"]
+__all__ = ["contains", "exact_match", "metric", "mrr", "ndcg", "recall", "regex", "token_f1"]
 
 _ARTICLES = {"a", "an", "the"}
 

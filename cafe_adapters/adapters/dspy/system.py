@@ -13,7 +13,7 @@ from cafe_adapters.adapters.dspy.models import Models, Pools, remember_secrets
 from cafe_adapters.adapters.dspy.parts import Program
 from cafe_adapters.adapters.dspy.settings import Ambient
 from cafe_adapters.adapters.dspy.variant import Runner
-from cafe_adapters.adapters.system import Config, Knob, System, Variant
+from cafe_adapters.adapters.system import NO_RETRIEVAL, Config, Knob, Retrieval, System, Variant
 from cafe_adapters.errors import InputError, suggest
 from cafe_adapters.fingerprints import describe
 from cafe_adapters.values import Item
@@ -85,6 +85,10 @@ class DSPySystem(System):
 
     def watched(self, config: Config) -> Collection[str]:
         return edit(self._program(), config, self._ambient.read()).watched
+
+    def retrieval(self, config: Config) -> Retrieval:
+        parts = replace_stages(self._program(), config)[0].parts.values()
+        return Retrieval() if any(part.retrieves for part in parts) else NO_RETRIEVAL
 
     def check(self, items: Sequence[Item]) -> None:
         program = self._program()

@@ -15,7 +15,7 @@ from cafe_adapters.adapters.http.system import (
     require_question,
 )
 from cafe_adapters.adapters.http.templates import Slot
-from cafe_adapters.adapters.system import Config, Knob, System, Variant
+from cafe_adapters.adapters.system import Config, Knob, Retrieval, System, Variant
 from cafe_adapters.errors import FactorError, InputError
 from cafe_adapters.execution.cell import Cell, current_cell
 from cafe_adapters.execution.chat import chat_endpoint
@@ -144,6 +144,9 @@ class _Chat(HttpSystem):
             return await answer(item)
 
         return noted
+
+    def retrieval(self, config: Config) -> Retrieval:
+        return replace(super().retrieval(config), possible=False)
 
     def watched(self, config: Config) -> Collection[str]:
         """A placeholder's knob is lost when another level of the prompt has no use for it."""

@@ -11,7 +11,7 @@ from cafe_adapters.adapters.http import templates
 from cafe_adapters.adapters.http.replies import Reader, Reply
 from cafe_adapters.adapters.http.requests import RequestTemplate
 from cafe_adapters.adapters.http.templates import CELL_ID, GOLD, Slot, Values
-from cafe_adapters.adapters.system import Config, Knob, System, Variant
+from cafe_adapters.adapters.system import Config, Knob, Retrieval, System, Variant
 from cafe_adapters.errors import DataError, FactorError, InputError, suggest
 from cafe_adapters.execution.cell import Cell, current_cell
 from cafe_adapters.execution.connections import prepare_connections
@@ -68,6 +68,10 @@ class HttpSystem(System):
     def fingerprint(self, config: Config) -> Any:
         settings = {**self.defaults, **config}
         return [self.template(settings).fingerprint(settings), self.reader.fingerprint()]
+
+    def retrieval(self, config: Config) -> Retrieval:
+        gold, reader = GOLD in self.template({**self.defaults, **config}).slots, self.reader
+        return Retrieval(reported=bool(reader.passages), takes_gold=gold, stops=not reader.output)
 
     def check(self, items: Sequence[Item]) -> None:
         template = self.template(self.defaults)

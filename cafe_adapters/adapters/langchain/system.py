@@ -14,12 +14,17 @@ from cafe_adapters.adapters.langchain.library import Library, surveyed
 from cafe_adapters.adapters.langchain.objects import is_a
 from cafe_adapters.adapters.langchain.observer import OBSERVER, Observer
 from cafe_adapters.adapters.langchain.outputs import OutputOption, Outputs
-from cafe_adapters.adapters.system import Config, System, Variant
+from cafe_adapters.adapters.system import NO_RETRIEVAL, Config, Retrieval, System, Variant
 from cafe_adapters.errors import InputError
 from cafe_adapters.execution.cell import CELL, current_cell
 from cafe_adapters.execution.loop import in_thread
 from cafe_adapters.fingerprints import describe
 from cafe_adapters.values import Item
+
+_CLOSED_BOOK = (
+    "BaseLanguageModel", "BasePromptTemplate", "BaseOutputParser", "RunnableSequence",
+    "RunnableParallel", "RunnablePassthrough", "RunnableBinding",
+)  # fmt: skip
 
 
 def from_langchain(
@@ -82,6 +87,11 @@ class LangChainSystem(System):
     def watched(self, config: Config) -> Collection[str]:
         return Build(self._root, self._choices(config), self._library).watched
 
+    def retrieval(self, config: Config) -> Retrieval:
+        roots = [self._root, *(surveyed(v) for v in config.values() if isinstance(v, Runnable))]
+        parts = [*(n.value for root in roots for n in root.below(fixed=True)), *config.values()]
+        return Retrieval() if any(map(_may_retrieve, parts)) else NO_RETRIEVAL
+
     def variant(self, config: Config) -> Variant:
         build = Build(self._root, self._choices(config), self._library)
         inputs, outputs = self._inputs, self._outputs
@@ -114,6 +124,12 @@ class LangChainSystem(System):
         if isinstance(value, Mapping) and any(isinstance(v, Runnable) for v in value.values()):
             return {str(key): self.describe_level(each) for key, each in value.items()}
         return describe(value)
+
+
+def _may_retrieve(part: Any) -> bool:
+    """Any code could, so only models, prompts, parsers and what joins them are ruled out."""
+    is_code = isinstance(part, Runnable | VectorStore) or callable(part)
+    return is_code and not is_a(part, *_CLOSED_BOOK)
 
 
 def _keys(given: Any) -> Collection[str]:

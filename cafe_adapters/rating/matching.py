@@ -1,0 +1,126 @@
+"""Telling which gold passages a retriever returned, and whether that can be told at all."""
+
+import functools
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+from cafe_adapters.values import Item, Passage
+
+_NAME_FIELDS = ("id", "doc_id", "document_id", "title", "source", "url")
+_FEWEST_WORDS = 4  # fewer could be a name or a stock phrase that any passage might hold
+_FEWEST_AT_AN_EDGE = 8
+_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # Thai, Lao, Japanese and Chinese
+_WORD = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+")
+
+
+def gold_ranks(retrieved: Sequence[Passage], gold: Sequence[Passage]) -> list[int | None]:
+    """For each distinct gold passage, the rank from 1 at which it first appears, if it does."""
+    distinct = {(each.get("id"), _spaced(each["text"])): each for each in gold}
+    return [
+        next((rank for rank, found in enumerate(retrieved, 1) if _matches(found, wanted)), None)
+        for wanted in distinct.values()
+    ]
+
+
+class Comparability:
+    """Whether a run's passages could match the gold ones. If not, a score of 0 would be false."""
+
+    def __init__(self, items: Iterable[Item]) -> None:
+        self._gold = [each for item in items for each in item.get("gold_passages") or ()]
+        self._forms = {form for each in self._gold for form in _forms(each, gold=True)}
+        self._reported = self.settled = False
+        self._sample: Passage | None = None
+
+    def observe(self, retrieved: Sequence[Passage] | None) -> None:
+        """Take in what one cell retrieved, which is `None` if it did not say."""
+        self._reported |= retrieved is not None
+        if retrieved and not self.settled:
+            self._sample = retrieved[0]
+            self.settled = any(self._forms & _forms(each, gold=False) for each in retrieved)
+
+    def complaint(self) -> str | None:
+        """Why retrieval cannot be scored, going by the cells so far."""
+        if not self._reported:
+            return (
+                "The system reported no passages, so its retrieval cannot be scored. From a "
+                "function, call ca.record(passages=...). Give from_http a `passages` path, a "
+                "Pipeline's technique retriever=True, or from_dspy the names of its `retrievers`."
+            )
+        if self.settled or self._sample is None:
+            return None
+        gold, names = self._gold[0], sorted(_names(self._sample))
+        known = f"are named like {names[0]!r:.60}" if names else "have no id, title or source"
+        return (
+            f"The retrieved passages can never match the gold ones: they {known}, and a gold "
+            f"passage is given as {gold.get('id') or gold['text']!r:.60}. Use the same ids on "
+            "both sides, or give both their text."
+        )
+
+
+def _forms(passage: Passage, *, gold: bool) -> set[str]:
+    """The ways in which a passage can be recognised: by its text, or by names of some shape.
+
+    A gold and a retrieved passage that have no form in common cannot match.
+    """
+    is_long = _length(_spaced(passage["text"])) >= _FEWEST_WORDS
+    names = {passage.get("id", "")} if gold else _names(passage)
+    names = names | {"" if is_long else passage["text"]}
+    return {_shape(name) for name in names if name} | ({"text"} if is_long else set())
+
+
+def _matches(found: Passage, gold: Passage) -> bool:
+    name, text = gold.get("id"), _spaced(gold["text"])
+    if not text:
+        return name is not None and (name == found["text"] or name in _names(found))
+    own = _spaced(found["text"])
+    # Equal numbers may be positions in two different lists, so there the texts decide.
+    if name and name == found.get("id") and not (name.isdigit() and own):
+        return True
+    # A title or a source names a whole document, whose other chunks are not this passage.
+    if name == found["text"] or gold["text"] in _names(found):
+        return True
+    title = _spaced(str(found.get("metadata", {}).get("title", "")))
+    return _overlaps(own, text) or bool(title and _overlaps(own.removeprefix(title[:-1]), text))
+
+
+def _names(passage: Passage) -> set[str]:
+    metadata = passage.get("metadata", {})
+    names = [passage.get("id"), *map(metadata.get, _NAME_FIELDS)]
+    return {str(name) for name in names if name is not None}
+
+
+def _overlaps(one: str, other: str) -> bool:
+    """Whether one text holds the other, or a chunk's boundary cuts through the shorter."""
+    shorter, longer = (one, other) if len(one) <= len(other) else (other, one)
+    if shorter in longer:
+        return shorter == longer or _length(shorter) >= _FEWEST_WORDS
+    least = max(_FEWEST_AT_AN_EDGE, (_length(shorter) + 1) // 2)
+    return _runs_into(one, other, least) or _runs_into(other, one, least)
+
+
+def _runs_into(first: str, second: str, least: int) -> bool:
+    """Whether `first` ends with the `least` or more words that `second` begins with."""
+    words = second.split(" ", least + 1)
+    if len(words) < least + 2:
+        return False
+    at = first.find(second[: len(second) - len(words[-1])])
+    return at >= 0 and second.startswith(first[at:])
+
+
+@functools.lru_cache(maxsize=4096)
+def _spaced(text: str) -> str:
+    """Words without case or punctuation, with a space on each side so that none is split."""
+    words = _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+    return f" {' '.join(words)} " if words else ""
+
+
+def _length(spaced: str) -> int:
+    return spaced.count(" ") - 1
+
+
+def _shape(name: str) -> str:
+    """`doc-17` and `doc-4` have one shape, all hashes another, and all titles a third."""
+    if " " in name or not re.search(r"\d", name):
+        return "name"
+    return re.sub(r"\d+", "0", re.sub(r"[0-9a-f-]{16,}", "#", name))
