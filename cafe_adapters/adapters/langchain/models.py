@@ -216,7 +216,7 @@ class Connections:
         if known is None or known[0] is not loop:
             twin = _constructed(model, {}, keep_clients=True)
             unset = dict.fromkeys(filter(None, (field_of(twin, each) for each in _SAMPLING)))
-            pool = type(twin), settings_key(changed(twin, **unset))
+            pool = frozen(type(twin)), settings_key(changed(twin, **unset))
             if (first := self._models.get(pool)) is None or first[0] is not loop:
                 first = self._models[pool] = loop, twin
             for name in ("async_client", "root_async_client", "_async_client"):

@@ -25,7 +25,9 @@ def queues(value: Any) -> bool:
     if isinstance(value, RunnableLambda):
         return not hasattr(value, "afunc") and not inspect.isgeneratorfunction(value.func)
     if is_a(value, "RunnableCallable"):
-        return value.afunc is None or getattr(value.afunc, "func", None) is run_in_executor
+        if value.afunc is None:  # LangGraph's own routing is instant, but a hook may call a model
+            return is_a(getattr(value.func, "__self__", None), "AgentMiddleware")
+        return getattr(value.afunc, "func", None) is run_in_executor
     return isinstance(value, Runnable) and inherits(value, "ainvoke", "Runnable")
 
 
