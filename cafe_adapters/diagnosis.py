@@ -49,7 +49,8 @@ def diagnose(
     if result._mode == "gold" or not (golden or unanswerable) or not result._cells:
         return None
 
-    answers, notes = result.answers[[*_CELL, "status"]], []
+    notes: list[str] = []
+    answers = result.answers[[*_CELL, "status"]]
     answers = answers.assign(
         failed=answers["status"] == "failed",
         has_gold=answers["item"].isin(golden),

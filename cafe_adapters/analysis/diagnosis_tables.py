@@ -97,8 +97,8 @@ def _without_gold_run(items: pd.DataFrame) -> tuple[float, pd.Series]:
 def _attributable(answers: pd.DataFrame) -> pd.DataFrame:
     known = answers["evidence"].notna() | answers["failed"]
     wanted = answers["has_gold"] & answers["answerable"] & answers["score"].notna() & known
-    # Failures alone say nothing of a configuration whose passages are unknown.
-    seen = (wanted & answers["evidence"].notna()).groupby(answers["configuration"]).transform("any")
+    # Errors alone say nothing of a configuration whose passages or scores are unknown.
+    seen = (wanted & ~answers["failed"]).groupby(answers["configuration"]).transform("any")
     return answers[wanted & seen]
 
 

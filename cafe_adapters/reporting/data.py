@@ -17,6 +17,7 @@ def as_data(facts: Facts) -> dict[str, Any]:
         data |= {"best": {}, "selection": None}
     if run := facts.run:
         data |= _jsonable(_about_run(run))
+        data["diagnosis"] = facts.diagnosis and facts.diagnosis.to_dict()
         data["other_criteria"] = {
             name: other.analysis.to_dict() for name, other in facts.others.items()
         }

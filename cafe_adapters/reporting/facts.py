@@ -16,6 +16,7 @@ from cafe_adapters.reporting import wording
 from cafe_adapters.reporting.run_facts import RunFacts
 
 if TYPE_CHECKING:
+    from cafe_adapters.analysis.diagnosis import Diagnosis
     from cafe_adapters.result import Result
 
 Source: TypeAlias = "Result | Analysis"
@@ -56,6 +57,17 @@ class Facts:
     @property
     def title(self) -> str:
         return wording.clean(self.run.result.name) if self.run else "Analysis of scores"
+
+    @cached_property
+    def diagnosis(self) -> "Diagnosis | None":
+        """Retrieval against generation, told of the chosen configuration if that was run."""
+        if self.run is None:
+            return None
+        chosen = self.scores.best_set if self.scores else []
+        best = next((row["levels"] for row in chosen if not row["predicted"]), None)
+        return self.run.result.diagnose(
+            self.run.rubric.name if self.run.rubric else None, best=best
+        )
 
     @cached_property
     def others(self) -> dict[str, "ScoreFacts"]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from cafe_adapters.analysis.columns import texts
-from cafe_adapters.reporting import rating_sections, run_sections, score_sections
+from cafe_adapters.reporting import rating_sections, retrieval_section, run_sections, score_sections
 from cafe_adapters.reporting.blocks import Section, Table, words
 from cafe_adapters.reporting.facts import Facts
 from cafe_adapters.reporting.wording import clean, count
@@ -21,6 +21,7 @@ def _sections(facts: Facts, brief: bool) -> Iterator[Section]:
         yield score_sections.levels(scores)
         yield score_sections.configurations(scores)
         yield score_sections.model(scores)
+    yield retrieval_section.diagnosis(facts)
     yield rating_sections.criteria(facts)
     if run:
         yield run_sections.outcomes(run, scores)

@@ -1,11 +1,13 @@
 """The conclusion, in the order in which a reader needs it."""
 
+from itertools import chain
 from typing import NamedTuple
 
 from cafe_adapters.reporting.advice import advice, why_no_advice
 from cafe_adapters.reporting.caveats import caveats
 from cafe_adapters.reporting.facts import Facts
 from cafe_adapters.reporting.findings import findings
+from cafe_adapters.reporting.retrieval_section import stage_to_fix
 from cafe_adapters.reporting.wording import clean
 
 
@@ -23,8 +25,8 @@ class Summary(NamedTuple):
 
 def summarise(facts: Facts) -> Summary:
     if scores := facts.scores:
-        parts = advice(scores), findings(scores), caveats(facts)
+        parts = advice(scores), chain(findings(scores), stage_to_fix(facts)), caveats(facts)
     else:
         assert facts.run is not None
-        parts = why_no_advice(facts.run), iter(()), caveats(facts)
+        parts = why_no_advice(facts.run), chain(), caveats(facts)
     return Summary(*([clean(sentence) for sentence in part] for part in parts))
