@@ -11,7 +11,7 @@ import pandas as pd
 from cafe_adapters.analysis.answers import Answers
 from cafe_adapters.analysis.columns import column, group, key, labels, numbers, refuse_rows
 from cafe_adapters.analysis.intervals import Bounds, Ints
-from cafe_adapters.analysis.passes import PASS_COLUMNS, combine_passes
+from cafe_adapters.analysis.passes import combine_passes, find_answers
 from cafe_adapters.analysis.r_engine import check_r
 from cafe_adapters.analysis.ranking import Expense
 from cafe_adapters.analysis.result import Analysis
@@ -58,8 +58,8 @@ def analyze(
         levels: The order of a factor's levels, baseline first. The default is the order of a
             Categorical column, or else sorted.
         answer: The columns that, with item and factors, identify one answer. Several rows for
-            it are then judge passes, and are combined. A table with a `rater` or `pass` column
-            is treated so by default, with `replicate` if it has that column.
+            it are then judge passes, and are combined. A table with a `rater` column, or with
+            `replicate` and `pass`, is treated so by default.
         cost: The column of each answer's cost. NaN is unknown.
         latency: The column of each answer's latency. NaN is unknown.
         max_cost: Choose only among configurations whose mean cost is at most this.
@@ -90,8 +90,8 @@ def analyze(
         check_r(scale)
 
     rows = len(table)
-    if answer is None and any(name in table.columns for name in PASS_COLUMNS if name != score):
-        answer = [name for name in ("replicate",) if name in table.columns]
+    if answer is None:
+        table, answer = find_answers(table, score=score, keys=[item, *factors])
     if answer is not None:
         table = combine_passes(
             table, score=score, item=item, factors=factors, scale=scale, answer=_names(answer)

@@ -1,7 +1,7 @@
 """Where the variation in scores comes from."""
 
 from collections.abc import Callable
-from itertools import combinations, groupby
+from itertools import combinations, compress, groupby
 from math import comb
 
 import numpy as np
@@ -19,9 +19,10 @@ def shares(inference: Inference) -> Floats:
 
     Main effects enter first, in every order; then two-way interactions, in every order; and so on.
     """
-    kept = inference.terms.kept
-    if inference.constant or not kept:
-        return np.zeros(len(kept))
+    live = np.array([not inference.is_settled(term) for term in inference.terms.kept], dtype=bool)
+    kept, found = list(compress(inference.terms.kept, live)), np.zeros(len(live))
+    if not kept:
+        return found
 
     def deviance(terms: list[Term]) -> float:
         return inference.model.deviance(Terms.columns(terms))
@@ -29,9 +30,8 @@ def shares(inference: Inference) -> Floats:
     gains: list[float] = []
     for _, stage in groupby(kept, key=lambda term: len(term.factors)):
         gains.extend(shapley(kept[: len(gains)], list(stage), deviance))
-    inert = [bool(inference.inert & set(term.factors)) for term in kept]
-    real = np.where(inert, 0, np.maximum(gains, 0))
-    return real / real.sum() if real.sum() > 1e-8 * deviance([]) else np.zeros(len(kept))
+    found[live] = np.maximum(gains, 0)
+    return found / found.sum() if found.sum() > 1e-8 * deviance([]) else np.zeros(len(live))
 
 
 def shapley(

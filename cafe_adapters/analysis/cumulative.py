@@ -33,7 +33,7 @@ class CumulativeModel:
     """
 
     def __init__(self, answers: Answers, matrix: Floats) -> None:
-        self._answers, self._matrix = answers, matrix
+        self._answers = answers
         self._likelihood = Likelihood(answers, matrix)
         self._cuts = self._likelihood.cuts
         self._all = tuple(range(matrix.shape[1]))
@@ -52,11 +52,13 @@ class CumulativeModel:
         values = np.where(endless, np.copysign(np.inf, full.parameters), full.parameters)
         errors = np.where(endless, np.nan, np.sqrt(np.abs(np.diag(covariance))))
         cuts, sd = self._cuts, float(full.parameters[-1])
+        if sd < 1e-3 or full.log_likelihood > -1e-4:  # Or the factors alone explain every score.
+            sd = 0.0
         return Fit(
             estimates=values[cuts:-1],
             errors=errors[cuts:-1],
             intercepts=-values[:cuts] if self._answers.scale == "binary" else values[:cuts],
-            item_sd=math.inf if sd >= MAX_SD else 0.0 if sd < 1e-3 else sd,
+            item_sd=math.inf if sd >= MAX_SD else sd,
             log_likelihood=full.log_likelihood,
         )
 
@@ -73,12 +75,15 @@ class CumulativeModel:
         pull = self._likelihood.evaluate(parameters, steps).products @ covariance
         return (steps + pull / 2)[:, self._cuts : -1]
 
-    def evidence(self, null: tuple[int, ...], columns: list[int], between: Floats) -> Floats:
+    def evidence(
+        self, null: tuple[int, ...], columns: list[int], pure: Floats, between: Floats
+    ) -> Floats:
         """Each item's efficient score for `columns`, at the fit that has only `null`.
 
         Args:
             null: The columns that are adjusted for.
             columns: The columns under test.
+            pure: Those columns, less what `null` explains of them.
             between: The directions that can only be compared across items.
         """
         optimum, cuts = self._optimum(null), self._cuts
@@ -86,7 +91,7 @@ class CumulativeModel:
         # Centre the tested columns within items, so that an item which lacks one side of the
         # comparison cannot speak for the other.
         shares = self._answers.counts / self._answers.counts.sum(axis=1, keepdims=True)
-        means, allowed = shares @ self._matrix[:, columns], shares @ between
+        means, allowed = shares @ pure, shares @ between
         offsets = means - allowed @ np.linalg.lstsq(allowed, means)[0]
         shift = np.zeros(self._likelihood.size)
         shift[:cuts] = -1

@@ -46,6 +46,10 @@ class Inference:
             self._tests[term] = TermTest(self, term)
         return self._tests[term]
 
+    def is_settled(self, term: Term) -> bool:
+        """Whether the term plainly has no effect, so that no fit is needed to say so."""
+        return self.constant or bool(self.inert & set(term.factors))
+
     @cached_property
     def inert(self) -> set[int]:
         """The factors whose levels gave the same score wherever they can be compared directly.
@@ -81,7 +85,7 @@ class TermTest:
         answers, matrix = inference.answers, inference.terms.matrix
         self.null = inference.terms.without(term)
         self.larger = tuple(sorted([*self.null, *term.columns]))
-        self._settled = inference.constant or bool(inference.inert & set(term.factors))
+        self._settled = inference.is_settled(term)
 
         base = np.column_stack([np.ones(len(matrix)), matrix[:, self.null]])
         weights = np.sqrt((answers.counts > 0).sum(axis=0))[:, None]
@@ -90,6 +94,7 @@ class TermTest:
         columns, triangle = np.linalg.qr(weights * both)
         own = slice(base.shape[1], None)
         self._whiten = np.linalg.inv(triangle[own, own])
+        self._pure = columns[:, own] @ triangle[own, own] / weights
         null, larger = (Regression(answers.cells, each) for each in (base, columns / weights))
         self._between = larger.between
         self.unpaired = larger.between.shape[1] > null.between.shape[1]
@@ -102,20 +107,20 @@ class TermTest:
         """The item-level p under the scale-matched model."""
         if self._settled or isinstance(model := self._inference.model, LinearModel):
             return self.p_score
-        evidence = model.evidence(self.null, self._term.columns, self._between)
+        evidence = model.evidence(self.null, self._term.columns, self._pure, self._between)
         return self._p(evidence @ self._whiten, 1e-6 * float(np.abs(self._whiten).max()))
 
     @cached_property
     def f(self) -> float:
         """The F statistic of the linear random-intercept model."""
-        if self._inference.constant:
+        if self._settled:
             return 0.0
         return self._inference.linear.f_statistic(self.null, self.larger)
 
     @cached_property
     def p_classical(self) -> float:
         """The test that trusts the random intercept: likelihood ratio, or F if numeric."""
-        if self._inference.constant:
+        if self._settled:
             return 1.0
         model, df = self._inference.model, len(self._term.columns)
         if isinstance(model, CumulativeModel):

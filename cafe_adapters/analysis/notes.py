@@ -41,9 +41,9 @@ def about_terms(inference: Inference) -> Iterator[str]:
         yield f"{len(notes) - 30} more terms were dropped or reduced in the same way."
     for factor in inference.terms.absent:
         yield f"{names[factor]} is compared only among the configurations to which it applies."
-    if inference.constant or inference.answers.items < 2:
+    if inference.answers.items < 2:
         return
-    for factor in sorted(inference.inert):
+    for factor in () if inference.constant else sorted(inference.inert):
         yield f"The levels of {names[factor]} gave identical scores on every item."
     for term in inference.terms.kept:
         test = inference.test(term)

@@ -10,6 +10,26 @@ from cafe_adapters.analysis.columns import group, labels, numbers
 from cafe_adapters.analysis.intervals import Floats, Ints
 
 PASS_COLUMNS = ("rater", "pass")
+_REPEAT = "(repeat)"
+
+
+def find_answers(
+    table: pd.DataFrame, *, score: str, keys: Sequence[str]
+) -> tuple[pd.DataFrame, list[str] | None]:
+    """If the table looks like a study's verdicts, the columns that identify an answer.
+
+    Returns the table, which may gain such a column, and their names; or the table and None.
+    """
+    passes = [name for name in PASS_COLUMNS if name in table.columns and name != score]
+    replicate = [name for name in ("replicate",) if name in table.columns]
+    if "rater" not in passes and not (passes and replicate):
+        return table, None
+    # The same rater and pass twice means two answers, told apart by a column that is not named.
+    same = group([labels(table, name)[0] for name in (*keys, *replicate, *passes)], len(table))[0]
+    repeat = pd.Series(same).groupby(same).cumcount().to_numpy()
+    if not repeat.any():
+        return table, replicate
+    return table.assign(**{_REPEAT: repeat}), [*replicate, _REPEAT]
 
 
 def combine_passes(
@@ -35,14 +55,9 @@ def combine_passes(
         scale: `"ordinal"`, `"binary"` or `"numeric"`.
         answer: The columns that, with item and factors, identify one answer.
     """
-    rows = len(table)
     identity = [labels(table, name) for name in (item, *answer)]
     keys = [codes for codes, _ in identity] + [labels(table, name)[0] for name in factors]
-    if passes := [labels(table, name)[0] for name in PASS_COLUMNS if name in table.columns]:
-        # The same rater and pass twice means two answers, told apart by a column not named.
-        repeat = pd.Series(np.zeros(rows)).groupby(group(keys + passes, rows)[0]).cumcount()
-        keys.append(repeat.to_numpy())
-    answers, first = group(keys, rows)
+    answers, first = group(keys, len(table))
     scores = numbers(table, score)
     if scale == "numeric":
         combined = pd.Series(scores).groupby(answers).mean().to_numpy()

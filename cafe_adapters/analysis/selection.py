@@ -10,6 +10,7 @@ from cafe_adapters.analysis.intervals import ALPHA, Bools, Floats
 from cafe_adapters.analysis.means import Means
 
 _DRAWS = 2_000
+_MAX_SIMULATED = 300  # With more configurations, Bonferroni's slightly larger set is kept.
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ def best_set(means: Means, errors: Floats, tolerance: float) -> Bools:
             continue
         if p * len(keep) < ALPHA or not varies.any():
             keep[own] = False
-        else:
+        elif len(keep) <= _MAX_SIMULATED:
             luck = ((errors[:, varies] - errors[:, [own]]) / spread[varies]).max(axis=1)
             keep[own] = np.mean(luck >= -special.ndtri(p)) >= ALPHA
     return keep
