@@ -53,6 +53,20 @@ def false_positives(draws: int, rng: np.random.Generator) -> None:
         show(setting, hits, *((3, 7) if items >= 30 else (0, 8)))
 
 
+def awkward(draws: int, rng: np.random.Generator) -> None:
+    """False positives with 1 replicate against 5 and a tenth missing, and with 20 levels."""
+    for scale in SCALES:
+        population, hits = Population(scale, effects={"a": 0.8}), defaultdict(list)
+        many = Population(scale, {"a": 20})
+        for _ in range(draws):
+            table = population.table(rng, 40, 5).query("b == 1 or replicate == 0")
+            found = p_values(population.analyze(table.sample(frac=0.9, random_state=rng)))
+            for term in ("b", "a:b"):
+                hits[f"unequal replicates {term}"].append(found[term] < 0.05)
+            hits["20 levels"].append(p_values(many.analyze(many.table(rng, 30)))["a"] < 0.05)
+        show(scale, hits, 3, 7)
+
+
 def relabelling(draws: int, rng: np.random.Generator) -> None:
     """The paper's own verdicts, with one factor's levels permuted within each item."""
     if not (folder := os.environ.get("CAFE_TEST_DATA")):
@@ -133,6 +147,7 @@ def main() -> None:
         "coverage": (coverage, 200),
         "power": (power, 300),
         "selection": (selection, 300),
+        "awkward": (awkward, 500),
     }
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--quick", action="store_true", help="few draws, so rough figures")

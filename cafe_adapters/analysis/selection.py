@@ -10,6 +10,7 @@ from cafe_adapters.analysis.intervals import ALPHA, Bools, Floats
 from cafe_adapters.analysis.means import Means
 
 _DRAWS = 2_000
+_LEVEL = 0.8 * ALPHA  # The margin pays for estimating the correlations between rivals.
 _MAX_SIMULATED = 300  # With more configurations, Bonferroni's slightly larger set is kept.
 
 
@@ -69,7 +70,7 @@ def best_set(means: Means, errors: Floats, tolerance: float) -> Bools:
             keep[own] = False
         elif len(keep) <= _MAX_SIMULATED:
             luck = ((errors[:, varies] - errors[:, [own]]) / spread[varies]).max(axis=1)
-            keep[own] = np.mean(luck >= -special.ndtri(p)) >= ALPHA
+            keep[own] = np.mean(luck >= -special.ndtri(p)) >= _LEVEL
     return keep
 
 
