@@ -1,7 +1,9 @@
 """The ways in which a copied model ignores its new setting."""
 
 import asyncio
+import gc
 import json
+import socket
 
 import openai
 import pytest
@@ -17,6 +19,7 @@ from langchain_openai import AzureChatOpenAI, ChatOpenAI, OpenAI
 
 import cafe_adapters as ca
 from cafe_adapters.errors import CafeError, FactorError
+from cafe_adapters.execution.loop import block_on
 from cafe_adapters.redaction import scrub
 from tests.langchain.parts import anthropic_reply, ask, chat, one_cell, sent, study, together
 from tests.langchain.programs import Reply
@@ -240,6 +243,36 @@ def test_sampling_levels_use_one_connection(make, server):
     for temperature in (0.1, 0.2, 0.3):
         one_cell(system, {"llm.temperature": temperature})
     assert (sent(server, "temperature"), len(opened)) == ([0.1, 0.2, 0.3], 1)
+
+
+def test_a_dropped_system_closes_its_connections_but_not_the_users(server):
+    users = openai.DefaultAsyncHttpxClient()
+    systems = [ca.from_langchain(chat(server, http_async_client=c)) for c in (None, users)]
+    assert [system({}, "Q") for system in systems] == ["ok", "ok"]
+    (ours,) = (pool for each in systems for _, pool in each._library.connections._opened)
+    del systems
+    gc.collect()
+    block_on(asyncio.sleep(0))
+    assert (ours.is_closed, users.is_closed) == (True, False)
+
+
+def test_a_dropped_system_does_not_deafen_newer_connections(server):
+    async def still_listening():
+        loop = asyncio.get_running_loop()
+        await ca.from_langchain(chat(server)).arun({}, "Q")
+        await asyncio.sleep(0.01)
+        gc.collect()
+        pairs = [socket.socketpair() for _ in range(20)]  # one takes any number just freed
+        ends = [end for pair in pairs for end in pair]
+        for end in ends:
+            loop.add_reader(end.fileno(), print)
+        await asyncio.sleep(0.05)
+        listening = [loop.remove_reader(end.fileno()) for end in ends]
+        for end in ends:
+            end.close()
+        return listening
+
+    assert all(block_on(still_listening()))
 
 
 def test_another_providers_model_gets_the_tools_in_its_own_format(server):

@@ -8,6 +8,7 @@ from langchain_core.runnables.base import coerce_to_runnable
 from langchain_core.vectorstores import VectorStore
 
 from cafe_adapters.adapters.langchain import models
+from cafe_adapters.adapters.langchain.connections import Connections
 from cafe_adapters.adapters.langchain.naming import name_parts
 from cafe_adapters.adapters.langchain.objects import is_a
 from cafe_adapters.adapters.langchain.retrievers import RunnableRetriever
@@ -32,7 +33,7 @@ class Library:
 
     def __init__(self) -> None:
         self.models: dict[Hashable, Any] = {}
-        self.connections = models.Connections()
+        self.connections = Connections()
         self._trees: dict[Hashable, Node] = {}
         self._made: dict[Hashable, Any] = {}
 

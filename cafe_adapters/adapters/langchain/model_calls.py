@@ -8,6 +8,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessageChunk, BaseMessage
 
 from cafe_adapters.adapters.langchain import models
+from cafe_adapters.adapters.langchain.connections import Connections
 from cafe_adapters.adapters.langchain.observer import note_request
 from cafe_adapters.adapters.langchain.records import note_reply, shown
 from cafe_adapters.adapters.langchain.taps import Tap, copied, frozen, tapped
@@ -20,7 +21,7 @@ _BLOCKING = ("LLM", "BaseLLM", "BaseChatModel", "SimpleChatModel")
 
 @dataclass(eq=False)
 class ModelTap(Tap):
-    connections: models.Connections = field(default_factory=models.Connections)
+    connections: Connections = field(default_factory=Connections)
     cls: Any = None
     model: Any = None
     key: Hashable = None

@@ -4,7 +4,6 @@ Providers read their fields once, into SDK clients and derived defaults, so a ch
 ignores the change. A remote model is therefore constructed anew.
 """
 
-import asyncio
 from collections.abc import Hashable, Mapping
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
@@ -28,7 +27,7 @@ SPELLINGS = {
     "reasoning_effort": ("reasoning_effort", "effort"),
 }
 CLIENTS = ("client", "async_client", "root_client", "root_async_client")
-_SAMPLING = SPELLINGS.keys() - {"model"}
+SAMPLING = SPELLINGS.keys() - {"model"}
 _OVERRIDES = ("model_kwargs", "extra_body")
 _FOLLOW_THE_MODEL = ("use_responses_api", "max_tokens")
 
@@ -84,7 +83,7 @@ def configured(model: Any, levels: Mapping[str, Any], name: str) -> Any:
     updates = {field_of(model, setting) or setting: level for setting, level in levels.items()}
     overrides = {key: vars(model)[key] for key in _OVERRIDES if vars(model).get(key)}
     updates |= without(overrides, levels)
-    sampling = levels.keys() <= _SAMPLING
+    sampling = levels.keys() <= SAMPLING
     if sampling and not is_remote(model):  # constructing a local model could load its weights
         return changed(model, **updates, cache=False)
     if not sampling and _hides_state(model):
@@ -93,7 +92,7 @@ def configured(model: Any, levels: Mapping[str, Any], name: str) -> Any:
             f"have no effect. Give whole models as levels of {name!r}."
         )
     try:
-        return _constructed(model, updates, keep_clients=levels.keys() <= SPELLINGS.keys())
+        return constructed(model, updates, keep_clients=levels.keys() <= SPELLINGS.keys())
     except (ValueError, TypeError) as error:
         raise FactorError(f"{name!r} does not accept {levels}: {redact(str(error))}") from None
 
@@ -104,7 +103,7 @@ def _hides_state(model: Any) -> bool:
     return bool(own) and bool(set(model.__pydantic_private__ or ()) - inherited)
 
 
-def _constructed(model: Any, updates: Mapping[str, Any], *, keep_clients: bool) -> Any:
+def constructed(model: Any, updates: Mapping[str, Any], *, keep_clients: bool) -> Any:
     given = model.model_fields_set - {*CLIENTS, "profile", "cafe_tap"}
     fields = {name: value for name, value in vars(model).items() if name in given}
     if fields.get("openai_proxy"):  # the constructor made these from the proxy, and refuses both
@@ -198,29 +197,3 @@ def remember_secrets(settings: Mapping[str, Any], *, all_secret: bool = False) -
         elif isinstance(value, str) and value.startswith(("http://", "https://")):
             remember(urlsplit(value).password)
             remember_secrets(dict(parse_qsl(urlsplit(value).query)), all_secret=True)
-
-
-class Connections:
-    """Async clients, one for each endpoint however many variants use it.
-
-    A client's connections belong to the loop that opened them, so another loop gets new ones.
-    """
-
-    def __init__(self) -> None:
-        self._models: dict[Hashable, tuple[asyncio.AbstractEventLoop, Any]] = {}
-
-    def on_this_loop(self, key: Hashable, model: Any) -> Any:
-        """A twin of `model`, whose `settings_key` is in `key`, that is safe to await here."""
-        loop = asyncio.get_running_loop()
-        known = self._models.get(key)
-        if known is None or known[0] is not loop:
-            twin = _constructed(model, {}, keep_clients=True)
-            unset = dict.fromkeys(filter(None, (field_of(twin, each) for each in _SAMPLING)))
-            pool = frozen(type(twin)), settings_key(changed(twin, **unset))
-            if (first := self._models.get(pool)) is None or first[0] is not loop:
-                first = self._models[pool] = loop, twin
-            for name in ("async_client", "root_async_client", "_async_client"):
-                if hasattr(first[1], name):
-                    vars(twin)[name] = getattr(first[1], name)
-            known = self._models[key] = loop, twin
-        return known[1]
