@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import cafe_adapters as ca
+from tests.dspy_adapter.model import reply as dspy_reply
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -15,13 +16,9 @@ BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 def reply(request):
     """A grade for a judge, DSPy's output fields for DSPy, and a word for anyone else."""
-    prompt = request.prompt
-    if '"score"' in prompt:
+    if '"score"' in request.prompt:
         return '{"reasoning": "It is partly right.", "score": 1}'
-    if fields := re.search(r"Your output fields are:(.*?)All interactions", prompt, re.DOTALL):
-        names = re.findall(r"^\d+\. `(\w+)`", fields[1], re.MULTILINE)
-        return "\n".join(f"<{name}>\nParis\n</{name}>" for name in names)
-    return "Paris"
+    return dspy_reply(request) if "Your output fields" in request.prompt else "Paris"
 
 
 @pytest.fixture(autouse=True)
