@@ -20,9 +20,10 @@ def advice(headroom: Row, failures: Row, *, is_rate: bool) -> str:
         value, low, high = (100 * headroom[stage + end] for end in ("", "_low", "_high"))
         return f"{value:z.0f} {unit}" + ("" if math.isnan(low) else f" ({low:z.0f} to {high:z.0f})")
 
-    first = headroom["fix_first"]
+    first, count = headroom["fix_first"], headroom["items"]
+    items = "this one item" if count == 1 else f"these {count:,} items"
     if failures["retrieval_fault"] + failures["generation_fault"] + failures["failed"] == 0:
-        return f"Neither stage lost anything on these {failures['items']:,} items."
+        return f"Neither stage lost anything on {items}."
     if math.isnan(headroom["retrieval"]):
         detail = "too few answers had their evidence to tell what the generator would do with it"
     else:
@@ -33,7 +34,7 @@ def advice(headroom: Row, failures: Row, *, is_rate: bool) -> str:
         )
     opening = f"Fix {first} first"
     if first == "unclear":
-        opening = f"These {headroom['items']:,} items cannot tell which stage to fix first"
+        opening = f"{items.capitalize()} cannot tell which stage to fix first"
     if failures["failed"] > max(failures["retrieval_fault"], failures["generation_fault"]):
         opening = f"Errors ({_percent(failures['failed'])} of answers) cost more than either stage"
     return f"{opening}: {detail}."

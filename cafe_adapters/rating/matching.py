@@ -90,6 +90,7 @@ def _names(passage: Passage) -> set[str]:
     return {str(name) for name in names if name is not None}
 
 
+@functools.lru_cache(maxsize=1024)  # the configurations of one item retrieve much the same
 def _overlaps(one: str, other: str) -> bool:
     """Whether one text holds the other, or a chunk's boundary cuts through the shorter."""
     shorter, longer = (one, other) if len(one) <= len(other) else (other, one)
