@@ -20,6 +20,7 @@ _SETTINGS = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "15",
     "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",
     "MLFLOW_DISABLE_AGENT_HINT": "true",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
 }
@@ -48,6 +49,11 @@ class Address:
         return (
             Path(make_url(self.uri).database or "").resolve() if self.scheme == "sqlite" else None
         )
+
+    @property
+    def folder(self) -> Path | None:
+        """Where a SQLite store's files go. MLflow would put them under the working directory."""
+        return self.file and self.file.parent / "mlruns"
 
     @property
     def login(self) -> str:
@@ -83,10 +89,10 @@ class Connection:
 def connect(uri: str | None, *, doing: str) -> Iterator[Connection]:
     """Open the store, creating it if it is local. Any failure inside becomes a `TrackingError`."""
     with _addressing(uri, doing) as address:
-        if address.file:
-            address.file.parent.mkdir(parents=True, exist_ok=True)
-        _probe(address)
-        yield Connection(address, _open(address))
+        with _alone(address):
+            _probe(address)
+            store = _open(address)
+        yield Connection(address, store)
 
 
 def check_server(uri: str | None = None) -> str:
@@ -167,6 +173,16 @@ def _resolve(uri: str | None) -> Address:
         # MLflow keeps one store per URI, so a relative one would outlive a change of directory.
         return Address(path_to_local_sqlite_uri(str(address.file)))
     return address
+
+
+def _alone(address: Address) -> contextlib.AbstractContextManager[Any]:
+    """Two processes that create one SQLite store at once would leave it half migrated."""
+    from filelock import FileLock
+
+    if address.folder is None:
+        return contextlib.nullcontext()
+    address.folder.mkdir(parents=True, exist_ok=True)
+    return FileLock(address.folder / ".cafe.lock", timeout=60)
 
 
 def _open(address: Address) -> Any:

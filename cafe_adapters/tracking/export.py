@@ -48,6 +48,7 @@ def export(connection: Connection, result: "Result") -> Links:
         runs.close(run, child.content.name, complete=result.complete, ended_at=ended_at)
     runs.remove_stale()
     runs.write(parent, overview)
+    view = runs.save_view(parent, children[0].content if children else overview)
 
     writer = TraceWriter(connection.store, runs.experiment_id, record)
     for cell in record.cells(details=True):
@@ -68,9 +69,7 @@ def export(connection: Connection, result: "Result") -> Links:
         run_id=parent.info.run_id,
         command=routes.command,
         report=routes.artifact(parent.info.run_id, REPORT if REPORT in overview.files else ""),
-        configurations=routes.configurations(
-            parent.info.run_id, list(children[0].content.metrics) if children else []
-        ),
+        configurations=routes.saved_view(view),
         side_by_side=pair and routes.side_by_side(*(run_ids[c.configuration["key"]] for c in pair)),
         compared=compared,
         parallel_coordinates=pair and routes.parallel_coordinates(ordered),

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import quote
 
 from cafe_adapters.tracking.connection import Address
 
@@ -86,16 +86,8 @@ class Routes:
             return "mlflow ui"
         return f"mlflow ui --backend-store-uri {shlex.quote(str(self.address))}"
 
-    def configurations(self, parent_id: str, metrics: Sequence[str]) -> str:
-        """The list in the UI's model training mode, which alone takes its columns from a link."""
-        query = {
-            "workflowType": "machine_learning",
-            "searchFilter": f"tags.mlflow.parentRunId='{parent_id}'",
-            "orderByKey": "metrics.`rank`",
-            "orderByAsc": "true",
-            "selectedColumns": ",".join(f"metrics.`{name}`" for name in metrics),
-        }
-        return f"{self._experiment}/runs?{urlencode(query, safe=',/', quote_via=quote)}"
+    def saved_view(self, key: str) -> str:
+        return f"{self._experiment}/runs?workflowType=machine_learning&viewStateShareKey={key}"
 
     def artifact(self, run_id: str, path: str) -> str:
         return f"{self._experiment}/runs/{run_id}/artifacts/{path}"

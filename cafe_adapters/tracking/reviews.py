@@ -132,16 +132,13 @@ def _question(rubric: Rubric) -> str:
 
 
 def _form(rubric: Rubric) -> dict[str, Any]:
-    levels = {
-        score: f"{score}: {text}" if text else str(score) for score, text in rubric.levels.items()
-    }
-    if rubric.scale == "numeric" or len(levels) > _MOST_OPTIONS:
+    guide = [f"{score} = {text}" for score, text in rubric.levels.items() if text]
+    if rubric.scale == "numeric" or len(rubric.levels) > _MOST_OPTIONS:
         entry = InputNumeric(min_value=rubric.low, max_value=rubric.high)
-        guide = [f"Enter a score from {rubric.low} to {rubric.high}."]
-        guide += [levels[score] for score, text in rubric.levels.items() if text]
+        guide.insert(0, f"Enter a score from {rubric.low} to {rubric.high}.")
     else:
-        entry = InputCategorical([clip(text, _LONGEST_OPTION) for text in levels.values()])
-        guide = [text for text in levels.values() if len(text) > _LONGEST_OPTION]
+        labels = (f"{score}: {text.partition(':')[0]}" for score, text in rubric.levels.items())
+        entry = InputCategorical([clip(each.rstrip(": "), _LONGEST_OPTION) for each in labels])
     instruction = clip("\n".join([rubric.instruction, *guide]).strip(), _LONGEST_INSTRUCTION)
     return {
         "type": "feedback",

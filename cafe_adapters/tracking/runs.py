@@ -16,17 +16,19 @@ from mlflow.entities import ExperimentTag, Metric, Param, RunStatus, RunTag, Vie
 from cafe_adapters.fingerprints import digest
 from cafe_adapters.store.record import Record
 from cafe_adapters.tracking.connection import Connection, pages
-from cafe_adapters.tracking.names import RUN_KEY, clip, short_name, with_safe_keys
+from cafe_adapters.tracking.names import RUN_KEY, clip, safe_keys, short_name, with_safe_keys
 
 STUDY = "study"
 """The part that the parent run plays. A child's part is its configuration's key."""
 
 _PART = "cafe.part"
+_FILES = "mlflow.cafe.files"  # the UI hides tags with its own prefix
 _NOTE = "mlflow.note.content"
 _END_OF_NOTE = "\n\n*Logging again rewrites the text above this line, and keeps what follows it.*"
 _LONGEST_TAG = 8000
+_MOST_COLUMNS = 60
 _BATCH = 100
-_FOLDERS = ("tables", "plots")
+_NAME_COLUMN = "attributes.`Run Name`"
 
 
 @dataclass
@@ -56,11 +58,10 @@ def open_experiment(connection: Connection, study: str) -> str:
     name, experiment = find_experiment(connection.store, study)
     if experiment is not None:
         return str(experiment.experiment_id)
-    # By default files would go under the working directory, wherever the database is.
-    database = connection.address.file
-    folder = database and (database.parent / "mlruns" / f"cafe-{digest(name)[:8]}").as_uri()
+    folder = connection.address.folder
+    files = folder and (folder / f"cafe-{digest(name)[:8]}").as_uri()
     kind = ExperimentTag("mlflow.experimentKind", "genai_development")
-    return str(connection.store.create_experiment(name, folder, [kind]))
+    return str(connection.store.create_experiment(name, files, [kind]))
 
 
 class Runs:
@@ -102,6 +103,7 @@ class Runs:
         tags = {
             RUN_KEY: self._record.uid,
             _PART: run.data.tags[_PART],
+            _FILES: "\n".join(files),
             "mlflow.loggedArtifacts": listed,
             **content.tags,
         }
@@ -115,6 +117,27 @@ class Runs:
         status = RunStatus.FINISHED if complete else RunStatus.KILLED
         self._store.update_run_info(run.info.run_id, status, int(ended_at * 1000), short_name(name))
 
+    def save_view(self, parent: Any, shown: Content) -> str:
+        """Save a list of the children by rank, with the columns of `shown`. Returns its key."""
+        key = str(parent.info.run_id)
+        columns = [
+            *(f"metrics.`{name}`" for name in safe_keys(shown.metrics).values()),
+            *(f"params.`{name}`" for name in safe_keys(shown.params).values()),
+            "tags.`cafe.best_set`",
+            "tags.`cafe.pareto`",
+        ][:_MOST_COLUMNS]
+        view = {
+            "searchFilter": f"tags.mlflow.parentRunId = '{key}'",
+            "orderByKey": "metrics.`rank`",
+            "orderByAsc": True,
+            "selectedColumns": columns,
+            "columnOrder": [_NAME_COLUMN, *columns],
+            "columnWidths": {_NAME_COLUMN: 300} | {c: 8 * len(c) - 45 for c in columns},
+        }
+        tag = ExperimentTag(f"mlflow.sharedViewState.{key}", json.dumps(view, ensure_ascii=False))
+        self._store.set_experiment_tag(self.experiment_id, tag)
+        return key
+
     def remove_stale(self) -> None:
         """Move the runs that were not opened to MLflow's bin."""
         for run in self._unseen:
@@ -123,7 +146,7 @@ class Runs:
     def _write_values(self, run: Any, content: Content, tags: Mapping[str, str]) -> None:
         run_id, old = run.info.run_id, run.data
         numbers = {
-            key: float(value)
+            key: float(f"{value:.6g}")  # the UI prints every digit
             for key, value in with_safe_keys(content.metrics).items()
             if value is not None and math.isfinite(value)
         }
@@ -153,11 +176,8 @@ class Runs:
 
     def _write_files(self, run: Any, files: Mapping[str, bytes]) -> None:
         repository = self._connection.artifacts(run)
-        if "mlflow.loggedArtifacts" in run.data.tags:
-            for folder in _FOLDERS:
-                for each in repository.list_artifacts(folder):
-                    if each.path not in files:
-                        repository.delete_artifacts(each.path)
+        for path in set(run.data.tags.get(_FILES, "").splitlines()) - files.keys():
+            repository.delete_artifacts(path)
         with tempfile.TemporaryDirectory() as staging:
             for path, data in files.items():
                 Path(staging, path).parent.mkdir(exist_ok=True)

@@ -1,7 +1,8 @@
 """New traces written straight into MLflow's SQLite tables, a batch to a transaction.
 
 MLflow's own calls spend a transaction and some twenty statements on each trace. These rows are the
-ones that those calls would write, which a test checks. Any other schema gets the calls instead.
+ones that those calls would write, which a test checks, except that no model's name is guessed from
+a stage's input. Any other schema gets the calls instead.
 """
 
 import json

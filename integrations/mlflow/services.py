@@ -1,0 +1,116 @@
+"""PostgreSQL, an MLflow server and headless Chromium, all on loopback and stopped on leaving."""
+
+import contextlib
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import httpx
+from playwright.sync_api import sync_playwright
+
+CHROMIUM_FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+_NO_ASSISTANT_PANEL = """
+if (window === top) localStorage.setItem("mlflow.assistant.fab.autoOpenedOnFirstLoad_v1", "true")
+"""
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def postgres_program(name):
+    debian = sorted(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"))
+    found = shutil.which(name) or (debian and debian[-1])
+    assert found, f"{name} was not found. Install PostgreSQL."
+    return str(found)
+
+
+@contextlib.contextmanager
+def postgres():
+    """A new cluster. Yields its URI."""
+    user = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
+    port = free_port()
+    with tempfile.TemporaryDirectory(prefix="cafe-postgres-") as folder:
+        if user:
+            shutil.chown(folder, user)
+
+        def run(name, *arguments):
+            command = [postgres_program(name), "-D", f"{folder}/data", *arguments]
+            subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+
+        run("initdb", "--username=mlflow", "--auth=trust", "--encoding=UTF8", "--no-sync")
+        options = f"-h 127.0.0.1 -p {port} -k {folder} -F"
+        run("pg_ctl", "start", "--wait", "--log", f"{folder}/log", "-o", options)
+        try:
+            yield f"postgresql+psycopg2://mlflow@127.0.0.1:{port}/postgres"
+        finally:
+            run("pg_ctl", "stop", "--mode=immediate")
+
+
+@contextlib.contextmanager
+def mlflow(folder, *arguments):
+    """Run `mlflow ARGUMENTS` in a folder, with one worker and no job runners. Yields its URL."""
+    port = free_port()
+    url = f"http://127.0.0.1:{port}"
+    log = Path(folder, "server.log")
+    with log.open("w") as output:
+        process = subprocess.Popen(
+            [sys.executable, "-m", "mlflow", *arguments, "--port", str(port), "--workers", "1"],
+            cwd=folder,
+            env={**os.environ, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+    try:
+        while not _healthy(url):
+            assert process.poll() is None, log.read_text()
+            time.sleep(0.3)
+        yield url
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def _healthy(url):
+    with contextlib.suppress(httpx.TransportError):
+        return httpx.get(f"{url}/health", trust_env=False).is_success
+    return False
+
+
+@contextlib.contextmanager
+def browser():
+    """A browser context that reaches nothing but this machine."""
+    executable = shutil.which("chromium") or shutil.which("chromium-browser")
+    assert executable, "chromium was not found on PATH."
+    with sync_playwright() as playwright:
+        chromium = playwright.chromium.launch(executable_path=executable, args=CHROMIUM_FLAGS)
+        context = chromium.new_context(viewport={"width": 1500, "height": 850})
+        context.set_default_timeout(60_000)
+        context.route(
+            lambda url: urlsplit(url).hostname != "127.0.0.1", lambda route: route.abort()
+        )
+        context.add_init_script(_NO_ASSISTANT_PANEL)
+        # Opening the assistant's panel would have the server look for a local model.
+        context.route("**/mlflow/assistant/**", lambda route: route.abort())
+        try:
+            yield context
+        finally:
+            chromium.close()
