@@ -7,6 +7,7 @@ import numpy as np
 
 from cafe_adapters.analysis.answers import Answers
 from cafe_adapters.analysis.cumulative import MAX_SD, CumulativeModel
+from cafe_adapters.analysis.fit import Fit
 from cafe_adapters.analysis.inference import Inference
 from cafe_adapters.analysis.ranking import Ranking
 from cafe_adapters.analysis.significance import is_crowded
@@ -88,6 +89,18 @@ def about_model(inference: Inference) -> Iterator[str]:
             )
     elif not model.variance:
         yield "Items and factors account for every score exactly, so there is no log-likelihood."
+
+
+def about_engine(inference: Inference, fit: Fit) -> Iterator[str]:
+    """R's own warnings are many and mostly idle, so its fit is checked against the native one."""
+    if inference.constant:
+        return
+    native = inference.model.fit.log_likelihood
+    if abs(fit.log_likelihood - native) > 0.05:
+        yield (
+            f"R's log-likelihood is {fit.log_likelihood:.2f} and the native one {native:.2f}: R "
+            "used too few nodes for these data, or did not converge."
+        )
 
 
 def about_ranking(ranking: Ranking) -> Iterator[str]:

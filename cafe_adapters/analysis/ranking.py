@@ -79,12 +79,12 @@ class Ranking:
         )
         table["within_budget"] = within
         # Rounded, so that a tie is settled by cost and not by floating-point error.
-        values = np.full(len(table), -np.inf)
-        values[: len(found)] = self._means.values - self._means.values.max()
-        quality = np.round(values / (100 * rated.tolerance or 1))
-        table["quality"] = quality
-        keys = table["latency"], table["cost"], self._predicted, -quality, ~table["eligible"]
-        return table.iloc[np.lexsort(keys)]
+        unit, top = 100 * rated.tolerance or 1, table["mean"].max()
+        table["quality"] = ((table["mean"] - top) / unit).round()
+        # Predictions beyond the end of the scale are shown at the end, but keep their order.
+        beyond = ((pd.Series(self._means.values).reindex(table.index) - top) / unit).round()
+        ties = -beyond * self._predicted, table["latency"], table["cost"], self._predicted
+        return table.iloc[np.lexsort((*ties, -table["quality"], ~table["eligible"]))]
 
     @cached_property
     def _contenders(self) -> tuple[Ints, Means, Floats]:

@@ -209,6 +209,7 @@ class Analysis:
             *notes.about_data(self._answers, self._inference),
             *notes.about_terms(self._inference),
             *notes.about_model(self._inference),
+            *notes.about_engine(self._inference, self._fit),
             *notes.about_ranking(self._ranking),
         ]
 

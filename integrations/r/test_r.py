@@ -7,7 +7,7 @@ from pytest import approx
 
 from cafe_adapters.analysis import analyze
 from cafe_adapters.errors import DataError
-from tests.analysis.tables import PAPER, SCALES, by_level, run, simulated
+from tests.analysis.tables import PAPER, SCALES, by_level, noted, run, simulated
 
 LAYOUTS = [{"a": 2}, {"a": 4}, {"a": 2, "b": 2}, {"a": 3, "b": 2}, {"a": 2, "b": 2, "c": 2}]
 
@@ -55,7 +55,7 @@ def test_listing_2(verdicts):
     found = analyze(verdicts, scale="ordinal", engine="r", nodes=1, **PAPER)
     estimates = [1.149, -3.944, 1.25, 0.8, -0.07, -0.146, -0.041, 1.854, 0.88, 0.033, 0.089, 0.16]
     p = [0.0075, 0, 0.0035, 0.0541, 0.8524, 0.7947, 0.939, 0.0006, 0.0936, 0.9418, 0.8313, 0.7166]
-    assert found.log_likelihood == approx(-557.7, abs=0.05)
+    assert found.log_likelihood == approx(-557.7, abs=0.05) and noted(found, "too few nodes")
     assert list(found.coefficients["estimate"]) == approx([*estimates, 0.302], abs=0.001)
     assert list(found.coefficients["p_classical"]) == approx([*p, 0.4852], abs=0.0002)
 

@@ -40,6 +40,12 @@ def test_a_barely_rated_configuration_is_not_crowned():
     assert list(found.configurations["eligible"]) == [True, False, False]
 
 
+def test_adjustment_cannot_lift_a_score_past_a_perfect_one():
+    table = by_level(full=[1] * 10, gappy=[1] * 6 + [None] * 4, weak=[0] * 6 + [1] * 4)
+    found = run(table.assign(usd=table["a"] == "gappy"), "binary", cost="usd")
+    assert found.best == {"a": "full"}
+
+
 def test_a_clear_winner_needs_no_correction():
     chosen = run(by_level(x=[0, 0, 1] * 20, y=[2, 2, 1] * 20)).selection
     assert chosen.corrected == approx(chosen.mean) and chosen.best_set == [{"a": "y"}]
