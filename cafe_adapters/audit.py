@@ -29,7 +29,7 @@ def reliability(result: Result, criterion: str | None = None) -> Reliability | N
     names = {each["key"]: each["name"] + " (person)" * (each["name"] in taken) for each in people}
     ratings = result.record.ratings()
     rows: dict[tuple[Any, ...], tuple[Any, ...]] = {}
-    for item, content_key, _, answer in result._cells:
+    for item, content_key, _, answer in result.cells:
         for rater in (*judges, *people):
             name = names.get(rater["key"], rater["name"])
             subject = answer.subject(rater["sees_context"]) or ""
@@ -52,10 +52,7 @@ def corrected(result: Result, criterion: str | None = None) -> Correction | None
     """
     rubric, record = result.rubric(criterion), result.record
     judges, people = _raters(result, rubric)
-    if (
-        not (judges and people and result._cells)
-        or result._cells[0].configuration["mode"] == "gold"
-    ):
+    if not (judges and people and result.cells) or result.cells[0].configuration["mode"] == "gold":
         return None
     draws = [draw for draw in record.samples() if draw["rubric"] == rubric.to_dict()]
     ratings = record.ratings()
@@ -68,12 +65,12 @@ def corrected(result: Result, criterion: str | None = None) -> Correction | None
     chance = chances(draws, human)
 
     table = result.scores(rubric.name)
-    keys = pd.Series(answer_keys(record, rubric, result._cells), dtype=object)
+    keys = pd.Series(answer_keys(record, rubric, result.cells), dtype=object)
     table = table.assign(**{_KEY: keys, _PEOPLE: keys.map(human), _CHANCE: keys.map(chance)})
     # People's ratings say nothing of cells that were run after their sample was drawn.
     covered = [draw for draw in draws if all(map(chance.get, draw["pool"]))] or draws
     until = max(draw["until"] for draw in covered)
-    in_time = pd.Series([cell.answer.started_at <= until for cell in result._cells])
+    in_time = pd.Series([cell.answer.started_at <= until for cell in result.cells])
     eligible = in_time & (keys.isna() | (table[_CHANCE] > 0))
     if table[eligible].dropna(subset=["score", _PEOPLE]).empty:
         return None

@@ -44,9 +44,9 @@ def diagnose(
     items = result.record.items
     golden = {item["id"] for item in items if item.get("gold_passages")}
     unanswerable = {item["id"] for item in items if item.get("answerable") is False}
-    if result._mode == "retrieval":
+    if result.mode == "retrieval":
         unanswerable = set()
-    if result._mode == "gold" or not (golden or unanswerable) or not result._cells:
+    if result.mode == "gold" or not (golden or unanswerable) or not result.cells:
         return None
 
     notes: list[str] = []
@@ -78,7 +78,7 @@ def diagnose(
 
 def _of_answers(result: Result, ranked_by: Rubric | None) -> Rubric | None:
     """The criterion that says whether an answer is right."""
-    if ranked_by is None or result._mode == "retrieval":
+    if ranked_by is None or result.mode == "retrieval":
         return None
     others = {*retrieval_criteria(result.record.spec["raters"]), ABSTENTION.name}
     return next((r for r in (ranked_by, *result.rubrics.values()) if r.name not in others), None)
@@ -90,7 +90,7 @@ def _retrieval(result: Result) -> tuple[pd.DataFrame, list[str]]:
     unknown = [math.nan] * len(MEASURES)
     rows = []
     for item, _, configuration, answer in result.record.cells(details=True):
-        if configuration["mode"] != result._mode:
+        if configuration["mode"] != result.mode:
             continue
         gold = item.get("gold_passages")
         details = json.loads(answer.details or "{}") if gold else {}
@@ -121,7 +121,7 @@ def _shares(result: Result, rubric: Rubric) -> pd.Series:
 
 def _gold_scores(result: Result, rubric: Rubric, answers: pd.DataFrame) -> pd.Series | float:
     """The score of each answer's twin, in the configurations that took the gold passages."""
-    if result.gold is None or not result.gold._cells:
+    if result.gold is None or not result.gold.cells:
         return math.nan
     took = set()
     for _, _, configuration, answer in result.record.cells(details=True):
@@ -156,7 +156,7 @@ def _best_first(
     result: Result, rubric: Rubric | None, best: Mapping[str, Any] | None
 ) -> dict[int, dict[str, Any]]:
     """The levels of the configurations that ran, ranked as in the analysis."""
-    ran = {cell.configuration["position"]: cell.configuration["levels"] for cell in result._cells}
+    ran = {cell.configuration["position"]: cell.configuration["levels"] for cell in result.cells}
     ranking = []
     if rubric and len(ran) > 1 and result.scores(rubric.name)["score"].notna().any():
         ranking = list(result.analyze(rubric.name).configurations["levels"])

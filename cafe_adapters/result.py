@@ -16,6 +16,7 @@ from cafe_adapters.store.rows import Mode
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
 
     from cafe_adapters.analysis import Analysis
     from cafe_adapters.analysis.correction import Correction
@@ -30,11 +31,13 @@ class Result:
 
     Attributes:
         record: The stored run: its spec, items, cells with their stages, and verdicts.
+        mode: Which of the run's cells the tables hold: `answer`, `gold` or `retrieval`.
     """
 
     def __init__(self, record: Record, mode: Mode | None = None) -> None:
         self.record = record
-        self._mode = mode or record.spec["configurations"][0]["mode"]
+        self.mode = mode or record.spec["configurations"][0]["mode"]
+        self._scores: dict[str, pd.DataFrame] = {}
         self._analyses: dict[str, Analysis] = {}
 
     @property
@@ -63,7 +66,17 @@ class Result:
     @property
     def complete(self) -> bool:
         """Whether the run got through all of its cells."""
-        return self.record.state == "finished" and len(self._all_cells) == self.record.planned
+        return self.record.state == "finished" and len(self.all_cells) == self.record.planned
+
+    @cached_property
+    def all_cells(self) -> list[StoredCell]:
+        """The stored cells of every mode, so those of a gold-context run too."""
+        return list(self.record.cells())
+
+    @cached_property
+    def cells(self) -> list[StoredCell]:
+        """The stored cell behind each row of `answers`, without its details."""
+        return [cell for cell in self.all_cells if cell.configuration["mode"] == self.mode]
 
     @cached_property
     def answers(self) -> "pd.DataFrame":
@@ -73,14 +86,14 @@ class Result:
         """
         from cafe_adapters.store.frames import answers_frame
 
-        return answers_frame(self.record, self._cells)
+        return answers_frame(self.record, self.cells)
 
     @cached_property
     def verdicts(self) -> "pd.DataFrame":
         """A row per answer, rater and pass: `rater`, `criterion`, `score`, `reasoning` and more."""
         from cafe_adapters.store.frames import verdicts_frame
 
-        return verdicts_frame(self.record, self._cells)
+        return verdicts_frame(self.record, self.cells)
 
     @cached_property
     def stages(self) -> "pd.DataFrame":
@@ -88,13 +101,13 @@ class Result:
         from cafe_adapters.store.frames import stages_frame
 
         cells = self.record.cells(details=True)
-        return stages_frame(cell for cell in cells if cell.configuration["mode"] == self._mode)
+        return stages_frame(cell for cell in cells if cell.configuration["mode"] == self.mode)
 
     @cached_property
     def gold(self) -> "Result | None":
         """The gold-context run, if there is one. It is a diagnostic, kept out of every ranking."""
         modes = {each["mode"] for each in self.record.spec["configurations"]}
-        return Result(self.record, "gold") if "gold" in modes - {self._mode} else None
+        return Result(self.record, "gold") if "gold" in modes - {self.mode} else None
 
     def rubric(self, criterion: str | None = None) -> Rubric:
         """The rubric of a criterion, by default the primary one."""
@@ -109,7 +122,10 @@ class Result:
         """`answers` with the one `score` that each counts for. A failed answer takes the lowest."""
         from cafe_adapters.scores import score_answers
 
-        return score_answers(self.answers, self.verdicts, self.rubric(criterion))
+        rubric = self.rubric(criterion)
+        if rubric.name not in self._scores:
+            self._scores[rubric.name] = score_answers(self.answers, self.verdicts, rubric)
+        return self._scores[rubric.name].copy()  # the caller may edit it
 
     @property
     def analysis(self) -> "Analysis":
@@ -165,6 +181,23 @@ class Result:
             Path(path).write_text(page, encoding="utf-8")
         return page
 
+    def figures(self, criterion: str | None = None, **options: Any) -> dict[str, "Figure"]:
+        """The report's plots by name, as Matplotlib figures. `options` go to `analyze`."""
+        from cafe_adapters.reporting import figures
+
+        return figures(self, criterion, **options)
+
+    def export(self, folder: str | Path, **options: Any) -> list[Path]:
+        """Write the conclusion, each table and each plot to a file in `folder`, and list the files.
+
+        Args:
+            **options: `format` (markdown, csv or latex), `figures` (png, svg, pdf or None),
+                `criterion`, and those of `analyze`.
+        """
+        from cafe_adapters.reporting import export
+
+        return export(self, folder, **options)
+
     def log(self, uri: str | None = None) -> "Links":
         """Log to MLflow, or complete an earlier logging, and return the links to open."""
         from cafe_adapters.tracking import log_result
@@ -195,14 +228,6 @@ class Result:
         if error is not None:
             raise error
         return Result(record)
-
-    @cached_property
-    def _all_cells(self) -> list[StoredCell]:
-        return list(self.record.cells())
-
-    @cached_property
-    def _cells(self) -> list[StoredCell]:
-        return [cell for cell in self._all_cells if cell.configuration["mode"] == self._mode]
 
     def __repr__(self) -> str:
         return f"Result({self.name!r}, run {self.record.run}, {self.record.state})"

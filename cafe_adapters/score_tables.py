@@ -1,13 +1,16 @@
 """`ca.analyze`: the analysis of a long table of scores from any tool, in memory or in a file."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 
 from cafe_adapters import analysis
+from cafe_adapters.analysis.columns import RowError, column, refuse_rows
 from cafe_adapters.analysis.passes import PASS_COLUMNS
+from cafe_adapters.errors import DataError
 from cafe_adapters.files.tables import Table, read_table
 
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})([.,](0|\d*[1-9]))?")
@@ -23,19 +26,45 @@ def analyze(
             JSON Lines, Parquet or xlsx file.
         score: The column of scores. Higher is better, and a blank is missing.
         item: The column that says which question a row is about.
-        factors: The columns of levels.
+        factors: The columns of levels. Two that differ only in letter case or spaces are refused,
+            unless `levels` lists them.
         scale: `"ordinal"`, `"binary"` or `"numeric"`. It chooses the model.
         **options: `interactions`, `engine`, `cost`, `latency` and the others of
             `cafe_adapters.analysis.analyze`.
     """
+    factors = [factors] if isinstance(factors, str) else list(factors)
+    read = None
     if not isinstance(table, pd.DataFrame):
-        factors = [factors] if isinstance(factors, str) else factors
         read = read_table(table, expect=[score, item, *factors])
         answer = options.get("answer") or ()
         texts = [item, *([answer] if isinstance(answer, str) else answer)]
         amounts = [score, *filter(None, (options.get("cost"), options.get("latency")))]
         table = _typed(read, texts=texts, amounts=amounts, factors=factors)
-    return analysis.analyze(table, score=score, item=item, factors=factors, scale=scale, **options)
+    try:
+        for name in factors:
+            if name not in (options.get("levels") or ()):
+                _refuse_look_alikes(table, name)
+        return analysis.analyze(
+            table, score=score, item=item, factors=factors, scale=scale, **options
+        )
+    except RowError as error:
+        if read is None:
+            raise
+        where = read.where(error.position)
+        raise DataError(f"In {where}, column {error.name!r}: {error.fault}") from None
+
+
+def _refuse_look_alikes(table: pd.DataFrame, name: str) -> None:
+    """`small` beside `Small ` is either a slip or two levels, and a guess changes the findings."""
+    cells = column(table, name)
+    usual: dict[str, str] = {}
+    for level, _ in Counter(each for each in cells.tolist() if isinstance(each, str)).most_common():
+        if (other := usual.setdefault(" ".join(level.casefold().split()), level)) != level:
+            reason = (
+                f"differs from {other!r} only in letter case or spaces. Spell the two alike if "
+                "they are one level, or else rename one"
+            )
+            refuse_rows(table, name, cells.isin([level]), reason)
 
 
 def _typed(

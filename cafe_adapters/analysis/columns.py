@@ -13,6 +13,14 @@ from cafe_adapters.errors import DataError, suggest
 _WORDS = {"true": 1.0, "false": 0.0, "": np.nan, "nan": np.nan}
 
 
+class RowError(DataError):
+    """A fault in one cell. Whoever knows where the table came from can name the row better."""
+
+    name: str
+    position: int
+    fault: str
+
+
 def column(table: pd.DataFrame, name: str) -> "pd.Series[Any]":
     """The one column of that name."""
     if name not in table.columns:
@@ -39,7 +47,10 @@ def refuse_rows(table: pd.DataFrame, name: str, wrong: Any, reason: str) -> None
     if len(rows := np.flatnonzero(wrong)):
         value = repr(_plain(table[name].iloc[rows[0]]))[:80]
         more = f" ({len(rows) - 1} more rows are affected.)" if len(rows) > 1 else ""
-        raise DataError(f"Column {name!r}, data row {rows[0] + 1}: {value} {reason}.{more}")
+        fault = f"{value} {reason}.{more}"
+        error = RowError(f"Column {name!r}, data row {rows[0] + 1}: {fault}")
+        error.name, error.position, error.fault = name, int(rows[0]), fault
+        raise error
 
 
 def labels(

@@ -1,13 +1,31 @@
 """The options and outputs that every command which prints a report has."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
 from cafe_adapters.cli.output import show
+from cafe_adapters.errors import InputError
 
-Html = Annotated[Path | None, typer.Option(help="Also write the HTML report to this file.")]
+
+def _writable(file: Path | None) -> Path | None:
+    """Checked as the command line is read, so before a study is paid for."""
+    if file is None:
+        return None
+    if not file.parent.is_dir():
+        raise InputError(f"Cannot write {file}: there is no folder {file.parent}. Make it first.")
+    if file.is_dir():
+        raise InputError(f"{file} is a folder. Give a file, such as {file / 'report.html'}.")
+    if not os.access(file if file.exists() else file.parent, os.W_OK):
+        raise InputError(f"Cannot write {file}: permission denied.")
+    return file
+
+
+Html = Annotated[
+    Path | None, typer.Option(callback=_writable, help="Also write the HTML report to this file.")
+]
 Export = Annotated[Path | None, typer.Option(help="Also write tables and plots to this folder.")]
 Format = Annotated[
     Literal["markdown", "csv", "latex"], typer.Option("--format", help="Of the exported tables.")

@@ -33,12 +33,9 @@ class Arrivals:
             self._answered |= unseen
             self._seen |= {pair for pair in unseen if arrived & self._knobs[pair[0]]}
 
-    def complaint(self) -> str | None:
-        """A sentence on the levels that were never seen, if there are any."""
-        unseen = sorted(f"{name}={label}" for name, label in self._answered - self._seen)
-        if not unseen:
-            return None
-        return (
-            f"{', '.join(unseen)} never reached a model or retriever: the stage was not called for "
-            "any item, or the system calls its own copy of it. Nothing can be said of its effect."
-        )
+    def unreached(self) -> dict[str, list[Label]]:
+        """The levels that were never seen, by factor."""
+        found: dict[str, list[Label]] = {}
+        for name, label in sorted(self._answered - self._seen, key=str):
+            found.setdefault(name, []).append(label)
+        return found

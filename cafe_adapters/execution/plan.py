@@ -117,7 +117,7 @@ def find_subject(system: Any, factors: Any) -> Subject:
                 f"{factor.name!r} is the name of a column in the results. Give the factor another: "
                 f"Factor('{factor.name}_choice', [...], knobs={factor.name!r})."
             )
-    knobs = {factor.name: _knobs_of(factor, system) for factor in given}
+    knobs = {factor.name: _knobs_of(factor, system, given) for factor in given}
     for knob, count in Counter(knob for each in knobs.values() for knob in each).items():
         if count > 1:
             rivals = " and ".join(repr(name) for name in knobs if knob in knobs[name])
@@ -135,7 +135,7 @@ def _systems_from_levels(factors: list[Factor]) -> tuple[Choice, list[Factor]]:
     raise InputError("A study needs a `system`, or a factor whose levels are whole systems.")
 
 
-def _knobs_of(factor: Factor, system: System) -> set[str]:
+def _knobs_of(factor: Factor, system: System, factors: list[Factor]) -> set[str]:
     accepted = system.accepted({})
     found = set()
     for name in factor.knobs:
@@ -143,9 +143,22 @@ def _knobs_of(factor: Factor, system: System) -> set[str]:
             found.add(name)
         elif matches := [name] if name in (accepted or ()) else fnmatch.filter(system.knobs, name):
             found.update(matches)
+        elif _in_a_replacement(name, system, factors):
+            found.add(name)
         else:
             raise system.unknown(name, accepted or ())
     return found
+
+
+def _in_a_replacement(name: str, system: System, factors: list[Factor]) -> bool:
+    """Whether a level of another factor brings this knob with it, as a reranker does `top_n`."""
+    return any(
+        name in (system.accepted({knob: level}) or ())
+        for factor in factors
+        for knob in factor.knobs
+        if name.startswith(f"{knob}.")
+        for level in factor.levels
+    )
 
 
 def find_ratings(

@@ -21,7 +21,7 @@ from cafe_adapters.execution.scheduler import CellKey, Scheduler
 from cafe_adapters.execution.session import CapReached, Options, Session, opening_tally
 from cafe_adapters.execution.specs import write_spec
 from cafe_adapters.store.record import Record
-from cafe_adapters.store.rows import Mode, Spec, Status
+from cafe_adapters.store.rows import Mode, Spec, Status, unreached_note
 from cafe_adapters.store.writer import Store
 
 
@@ -62,10 +62,9 @@ class Runner:
             error = _verdict(session, scheduler)
             if warning := scheduler.retrieval.warning():
                 say(warning)
-            if error is None and (complaint := arrivals.complaint()):
-                spec = store.record().spec
-                store.save_spec({**spec, "notes": [*spec["notes"], complaint]})
-                error = FactorError(complaint)
+            if error is None and (unreached := arrivals.unreached()):
+                store.save_spec({**store.record().spec, "unreached": unreached})
+                error = FactorError(unreached_note(unreached))
             store.set_state("stopped" if error else "finished")
             return Outcome(store.record(), explained(error, tally))
 
@@ -73,7 +72,8 @@ class Runner:
         """Answer and rate a few cells, which the run will then reuse."""
         async with self._sitting(pick) as (session, scheduler, arrivals):
             await scheduler.run()
-            complaint = arrivals.complaint() or scheduler.retrieval.complaint()
+            unreached = arrivals.unreached()
+            complaint = unreached_note(unreached) if unreached else scheduler.retrieval.complaint()
             return Outcome(session.store.record(), session.error, complaint)
 
     @contextlib.asynccontextmanager

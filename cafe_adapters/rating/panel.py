@@ -2,14 +2,16 @@
 
 import copy
 import itertools
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 from cafe_adapters.errors import InputError
 from cafe_adapters.rating.code_rater import Metric
 from cafe_adapters.rating.functions import as_metric
-from cafe_adapters.rating.judge import LLMJudge
 from cafe_adapters.rating.rater import Rater
 from cafe_adapters.rating.rubrics import Rubric
+
+if TYPE_CHECKING:
+    from cafe_adapters.rating.judge import LLMJudge
 
 
 def as_raters(judge: Any, rubric: Any) -> list[Rater]:
@@ -26,7 +28,7 @@ def as_raters(judge: Any, rubric: Any) -> list[Rater]:
                 f"{each!r:.80} is not a rubric. Give a ca.Rubric, such as ca.rubrics.CORRECTNESS."
             )
     judges = [each if isinstance(each, Rater) else as_metric(each) for each in _listed(judge)]
-    open_judges = [each for each in judges if isinstance(each, LLMJudge) and not each.has_rubric]
+    open_judges = [each for each in judges if _awaits_rubric(each)]
     if open_judges and not rubrics:
         raise InputError("An LLM judge needs a rubric, such as rubric=ca.rubrics.CORRECTNESS.")
     by_name = {each.name: each for each in rubrics}
@@ -34,7 +36,7 @@ def as_raters(judge: Any, rubric: Any) -> list[Rater]:
 
     raters: list[Rater] = []
     for each in judges:
-        if isinstance(each, LLMJudge) and not each.has_rubric:
+        if _awaits_rubric(each):
             raters += [each.on(criterion) for criterion in by_name.values()]
         elif isinstance(each, Metric) and not each.declared:
             adopted = by_name.get(each.name, spare)
@@ -45,6 +47,11 @@ def as_raters(judge: Any, rubric: Any) -> list[Rater]:
             raters.append(each)
     _refuse_clashes([*rubrics, *(rater.rubric for rater in raters)], raters)
     return _named_apart(raters)
+
+
+def _awaits_rubric(rater: Rater) -> TypeGuard["LLMJudge"]:
+    # Not isinstance: a study without an LLM judge should not have to import httpx and Jinja.
+    return rater.kind == "llm" and not getattr(rater, "has_rubric", True)
 
 
 def _listed(value: Any) -> list[Any]:

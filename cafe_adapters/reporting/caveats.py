@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from cafe_adapters.reporting.facts import Facts, ScoreFacts, rows
 from cafe_adapters.reporting.run_facts import RunFacts
 from cafe_adapters.reporting.wording import clean, count, listed, percent, shorten
+from cafe_adapters.store.rows import unreached_note
 
 _FEW_ITEMS = 15
 _NOTABLE_GAP = 0.02  # A smaller share of missing scores is left to the notes.
@@ -16,7 +17,8 @@ _MOST_CHANGES = 3
 def caveats(facts: Facts) -> Iterator[str]:
     run, scores = facts.run, facts.scores
     if run:
-        yield from run.arrival_notes
+        if run.unreached:
+            yield unreached_note(run.spec["unreached"])
         yield from _partial(run)
         yield from _failures(run, scores)
         yield from _gaps(run)

@@ -84,7 +84,7 @@ def _is_cut(label: str, whole: str) -> bool:
 def _notes(facts: Facts) -> Section:
     notes = []
     if run := facts.run:
-        notes += [note for note in run.spec["notes"] if note not in run.arrival_notes]
+        notes += run.spec["notes"]
     if scores := facts.scores:
         silent = tuple(f"The levels of {name} " for name in scores.unreached)
         notes += [note for note in scores.analysis.notes if not note.startswith(silent)]

@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from cafe_adapters.analysis.reliability import Reliability
     from cafe_adapters.result import Result
 
-_NEVER_REACHED = " never reached a model or retriever"
 _EXAMPLES = 8
 
 
@@ -26,7 +25,7 @@ class RunFacts:
     """
 
     def __init__(self, result: "Result", criterion: str | None) -> None:
-        self.result, self.spec, self.mode = result, result.record.spec, result._mode
+        self.result, self.spec, self.mode = result, result.record.spec, result.mode
         self.rubric = result.rubric(criterion) if result.rubrics or criterion is not None else None
         if self.rubric:
             self.answers = result.scores(self.rubric.name)
@@ -49,27 +48,18 @@ class RunFacts:
     @property
     def stored(self) -> int:
         """How many of the planned cells the run has, those of a gold-context run included."""
-        return len(self.result._all_cells)
+        return len(self.result.all_cells)
 
     @property
     def is_partial(self) -> bool:
         """A run that was refused at its end, for a level that never arrived, lacks nothing."""
         short = self.stored < self.result.record.planned
-        return short or not (self.result.complete or self.arrival_notes)
+        return short or not (self.result.complete or self.unreached)
 
-    @cached_property
-    def arrival_notes(self) -> list[str]:
-        return [note for note in self.spec["notes"] if _NEVER_REACHED in note]
-
-    @cached_property
+    @property
     def unreached(self) -> list[str]:
         """The factors with a level that the system never saw."""
-        named = "".join(f", {note.rpartition(_NEVER_REACHED)[0]}, " for note in self.arrival_notes)
-        return [
-            factor["name"]
-            for factor in self.spec["factors"]
-            if any(f", {factor['name']}={label}, " in named for label in factor["labels"])
-        ]
+        return list(self.spec.get("unreached", ()))
 
     @cached_property
     def outcomes(self) -> list[dict[Any, Any]]:

@@ -1,7 +1,7 @@
 """The shapes of what a study stores. `docs/store.md` describes the format."""
 
 from collections.abc import Iterable
-from typing import Any, Literal, NamedTuple, TypedDict
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 from cafe_adapters.design.labels import Label
 from cafe_adapters.values import Item
@@ -109,6 +109,16 @@ class Spec(TypedDict):
     raters: list[RaterSpec]
     rubrics: list[dict[str, Any]]  # the primary criterion first
     provenance: dict[str, str]
+    unreached: NotRequired[dict[str, list[Label]]]  # by factor, the levels that never arrived
+
+
+def unreached_note(unreached: dict[str, list[Label]]) -> str:
+    """The sentence that errors and reports say about `Spec.unreached`."""
+    levels = (f"{name}={label}" for name, labels in unreached.items() for label in labels)
+    return (
+        f"{', '.join(levels)} never reached a model or retriever: the stage was not called for "
+        "any item, or the system calls its own copy of it. Nothing can be said of its effect."
+    )
 
 
 def configurations_for(spec: Spec, keys: ItemSpec, item: Item) -> list[ConfigurationSpec]:

@@ -103,3 +103,33 @@ def test_doctor_fails_only_for_what_is_broken(cli, server):
     ran = cli("doctor", "--tracking-uri", server.url, "--json")
     assert ran.code == 3
     assert [check["name"] for check in ran.json if check["status"] == "failed"] == ["MLflow"]
+
+
+def test_a_fault_in_a_score_file_is_named_by_the_row_that_a_spreadsheet_shows(cli, tmp_path):
+    rows = "My scores\n\nitem,model,score\nq1,small,1\n\nq1,large,0\nq2,small,1\n"
+    for last, fault in [
+        ("q2,large,7", "column 'score': 7.0 is neither 0 nor 1"),
+        ("q2,SMALL,0", "column 'model': 'SMALL' differs from 'small' only in letter case"),
+    ]:
+        (tmp_path / "scores.csv").write_text(rows + last)
+        ran = cli("analyze", "scores.csv", "--factors", "model", "--scale", "binary")
+        assert ran.code == 2
+        assert f"In row 8 of scores.csv, {fault}" in ran.err
+
+
+def test_look_alike_levels_in_a_frame_are_refused_unless_declared():
+    table = pd.DataFrame({"item": [1, 1, 2, 2], "end": ["so", "so "] * 2, "score": [1, 0, 3, 1]})
+    options = {"score": "score", "item": "item", "factors": ["end"], "scale": "numeric"}
+    with pytest.raises(ca.errors.DataError, match="'so ' differs from 'so'"):
+        ca.analyze(table, **options)
+    assert ca.analyze(table, levels={"end": ["so", "so "]}, **options).best == {"end": "so"}
+
+
+def test_a_report_that_cannot_be_written_is_refused_before_the_study_runs(cli, tmp_path):
+    (tmp_path / "bot.py").write_text(
+        "import cafe_adapters as ca\nstudy = ca.Study(system=lambda c, i: 'a', dataset=['q'])"
+    )
+    for target, fault in [("missing/x.html", "there is no folder missing"), (".", "is a folder")]:
+        ran = cli("run", "bot.py", "--no-track", "--html", target)
+        assert (ran.code, fault in ran.err) == (2, True)
+    assert not (tmp_path / ".cafe").exists()

@@ -142,3 +142,39 @@ def test_a_system_is_a_plain_callable_too():
         Toy()({"retriever.kk": 2}, "a question")
     with pytest.raises(ca.errors.InputError, match=r"run\(config, item\)"):
         study(lambda question: question)
+
+
+def test_a_knob_that_only_a_replacement_has_can_be_a_factor(server):
+    import dspy
+
+    from tests.dspy_adapter.model import lm, reply
+
+    class Twice(dspy.Module):
+        def __init__(self):
+            self.draft = dspy.Predict("question -> answer")
+
+        def forward(self, question):
+            return self.draft(question=question)
+
+    class Program(dspy.Module):
+        def __init__(self):
+            self.write = dspy.Predict("question -> answer")
+
+        def forward(self, question):
+            return self.write(question=question)
+
+    def varying(**when):
+        return study(
+            ca.from_dspy(Program()),
+            factors=[
+                ca.Factor("write", {"plain": dspy.Predict("question -> answer"), "twice": Twice()}),
+                ca.Factor("write.draft.temperature", [0.25, 0.75], when=when),
+            ],
+        )
+
+    server.script = reply
+    with dspy.context(lm=lm(server, cache=False)):
+        assert varying(write="twice").run(track=False).complete
+        with pytest.raises(FactorError, match="Say where it applies"):
+            varying()
+    assert {0.25, 0.75} < {request.json.get("temperature") for request in server.requests}

@@ -98,3 +98,22 @@ def test_every_name_has_its_own_file_inside_the_directory(one, other):
     paths = study_path("studies", one), study_path("studies", other)
     assert paths[0].parent == Path("studies").absolute()
     assert (paths[0].name.lower() == paths[1].name.lower()) == (one == other)
+
+
+def test_a_result_exports_and_editing_its_scores_changes_nothing():
+    result = study(lambda config, item: f"a{config['k']}").run(track=False)
+    scores = result.scores()
+    scores["score"] = 0.0
+    assert result.scores()["score"].sum() == 2
+    assert Path("out/report-conclusion.txt") in result.export("out", format="csv", figures=None)
+    assert "ranking" in result.figures()
+
+
+def test_a_study_without_a_model_loads_no_heavy_library():
+    script = (
+        "import sys, cafe_adapters as ca\n"
+        "ca.Study(system=lambda c, i: 'a', dataset=[{'question': 'q', 'answer': 'a'}],"
+        " judge=ca.metrics.exact_match).run(track=False)\n"
+        "print(*{'httpx', 'jinja2', 'rich', 'pandas', 'scipy'} & sys.modules.keys())"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == []
