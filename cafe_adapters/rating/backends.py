@@ -103,6 +103,7 @@ class _LangChain(_Library):
         from langchain_core.runnables.retry import RunnableRetry
 
         from cafe_adapters.adapters.langchain import models
+        from cafe_adapters.adapters.langchain.connections import Connections
 
         self._config: Any = {}
         while isinstance(runnable, RunnableBinding | RunnableRetry):
@@ -122,7 +123,7 @@ class _LangChain(_Library):
         self.identity = digest(address, describe([runnable, parameters]))
         models.remember_secrets({**vars(runnable), **parameters})
         self._model = models.configured(runnable, {}, _STAGE)
-        self._connections = models.Connections() if models.is_remote(runnable) else None
+        self._connections = Connections() if models.is_remote(runnable) else None
 
     async def _call(self, prompt: str, parameters: dict[str, Any]) -> ChatReply:
         model = self._model
