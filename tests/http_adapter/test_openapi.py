@@ -7,11 +7,11 @@ from typing import Annotated, Literal
 import cloudpickle
 import pytest
 import uvicorn
-import yaml
 from fastapi import FastAPI, Header, Query
 from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import BaseModel, Field
+from ruamel.yaml import YAML
 
 import cafe_adapters as ca
 from cafe_adapters.adapters.http.schemas import Input
@@ -153,10 +153,28 @@ def document(*paths, **more):
 
 def test_a_yaml_file_with_merged_schemas(server, tmp_path):
     replying(server)
-    (tmp_path / "api.yaml").write_text(yaml.safe_dump(document("/ask")))
+    YAML().dump(document("/ask"), tmp_path / "api.yaml")
     ca.from_openapi("api.yaml", base_url=f"{server.url}/v1/", output="answer")({}, "hi")
     (request,) = server.requests
     assert (request.path, request.json) == ("/v1/ask", {"text": "hi", "v": "{{ env.HOME }}"})
+
+
+def test_yaml_choices_such_as_on_and_no_stay_text(tmp_path):
+    file = tmp_path / "api.yaml"
+    file.write_text("""
+        openapi: 3.0.3
+        paths:
+          /ask:
+            get:
+              parameters:
+                - {name: q, in: query, required: true, schema: {type: string}}
+                - {name: rerank, in: query, schema: {type: string, enum: [on, off, no]}}
+    """)
+    options = {"base_url": "http://127.0.0.1:9", "output": "answer"}
+    assert ca.from_openapi(file, **options).knobs["rerank"].levels == ["on", "off", "no"]
+    file.write_text("paths: [")
+    with pytest.raises(InputError, match="cannot be read"):
+        ca.from_openapi(file, **options)
 
 
 @pytest.mark.parametrize(

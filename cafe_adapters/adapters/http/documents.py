@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import httpx
-import yaml
 
 from cafe_adapters.adapters.http.requests import RequestTemplate
 from cafe_adapters.adapters.http.schemas import Document
@@ -43,7 +42,7 @@ def load_document(
             data = _parse(Path(source).read_bytes(), os.fspath(source))
     except InputError:
         raise
-    except (OSError, ValueError, yaml.YAMLError, httpx.HTTPError, CallError) as error:
+    except (OSError, ValueError, httpx.HTTPError, CallError) as error:
         cause = redact(str(error)) or type(error).__name__
         raise InputError(f"The OpenAPI document cannot be read: {cause}") from error
     if not isinstance(data, Mapping) or "openapi" not in data:
@@ -64,7 +63,14 @@ async def _fetch(request: httpx.Request) -> bytes:
 
 
 def _parse(content: bytes, name: str) -> Any:
-    return yaml.safe_load(content) if name.endswith((".yaml", ".yml")) else json.loads(content)
+    if not name.endswith((".yaml", ".yml")):
+        return json.loads(content)
+    from ruamel.yaml import YAML, YAMLError
+
+    try:
+        return YAML(typ="safe", pure=True).load(content)  # version 1.2: `on` and `no` are text
+    except YAMLError as error:
+        raise ValueError(error) from error
 
 
 def _server(data: Mapping[str, Any], fetched_from: httpx.URL | None) -> str:
