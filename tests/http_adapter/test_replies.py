@@ -4,6 +4,7 @@ import pytest
 
 from cafe_adapters.errors import CallError, InputError
 from cafe_adapters.execution import connections
+from cafe_adapters.execution.cell import record
 from tests.http_adapter.helpers import endpoint, in_cell, replying, run
 from tests.server import Response
 
@@ -92,3 +93,16 @@ def test_the_size_limit_counts_unpacked_bytes(server, monkeypatch):
     replying(server, gzip.compress(b" " * 2**21), headers={"Content-Encoding": "gzip"})
     with pytest.raises(CallError, match="over 1 MiB"):
         endpoint(server)({}, "hi")
+
+
+@pytest.mark.parametrize(("usage", "cost"), [(None, None), ({"cost_usd": "`0`"}, 0.5)])
+def test_an_endpoint_beside_priced_calls_is_free_only_if_it_says_so(server, usage, cost):
+    replying(server)
+    ask = endpoint(server, usage=usage)
+
+    def system(config, item):
+        record(cost_usd=0.5)
+        return ask({}, item)
+
+    costs = run(system, {"x": [1, 2]}).answers.cost_usd
+    assert costs.isna().all() if cost is None else set(costs) == {cost}

@@ -111,7 +111,7 @@ class HttpSystem(System):
         model = settings.get("model")
         with cell.stage(
             self.stage_name,
-            "model" if self.reader.usage else "http",
+            "model",  # whatever is behind it, its cost is unknown unless it is reported
             input=templates.fill(template.shown, {**values, **hidden}),
             model=model if isinstance(model, str) else None,
         ) as stage:
