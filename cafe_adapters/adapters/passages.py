@@ -5,7 +5,8 @@ from typing import Any
 
 from cafe_adapters.values import Passage
 
-_TEXT_FIELDS = ("text", "page_content", "content", "long_text")
+TEXT_FIELDS = ("long_text", "text", "page_content", "content", "passage")
+ID_FIELDS = ("id", "pid", "doc_id")
 
 
 def as_passages(found: Any) -> list[Passage] | None:
@@ -25,12 +26,12 @@ def _passage(value: Any) -> Passage | None:
     def field(name: str) -> Any:
         return value.get(name) if isinstance(value, Mapping) else getattr(value, name, None)
 
-    text = next((each for each in map(field, _TEXT_FIELDS) if isinstance(each, str)), None)
+    text = next((each for each in map(field, TEXT_FIELDS) if isinstance(each, str)), None)
     if text is None:
         return None
     passage = Passage(text=text)
-    if field("id") is not None:
-        passage["id"] = str(field("id"))
+    if ids := [each for each in map(field, ID_FIELDS) if each is not None]:
+        passage["id"] = str(ids[0])
     if isinstance(metadata := field("metadata"), Mapping) and metadata:
         passage["metadata"] = dict(metadata)
     return passage

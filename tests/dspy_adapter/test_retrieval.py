@@ -1,5 +1,7 @@
 """Retrievers: their k, their passages, gold passages and retrieval-only runs."""
 
+import types
+
 import dspy
 import pytest
 
@@ -144,3 +146,28 @@ def test_a_method_can_be_pointed_out_varied_and_replaced(server):
     system({"store.nearest.k": 5}, "cats")
     system({"store.nearest": lambda text, top_k: ["passage-own"]}, "cats")
     assert [request.prompt.count("passage-") for request in server.requests] == [5, 1]
+
+
+def test_a_retriever_in_another_module_is_reached_and_its_index_loads_lazily(server):
+    tools = types.ModuleType("tools")
+    source = """
+index = None
+def load():
+    global index
+    index = ["first", "second", "third"]
+def search(query, k=1):
+    return nearest(query, k)
+def nearest(query, k):
+    load()
+    return index[:k]
+"""
+    exec(source, vars(tools))
+
+    def forward(self, question):
+        return self.answer(question=" ".join(tools.search(question)))
+
+    program = module(forward, answer=dspy.Predict("question -> answer"))
+    _, cell = answer(program, {"tools.search.k": 2})
+    assert [passage["text"] for passage in cell.passages()] == ["first", "second"]
+    assert "first second" in server.requests[0].prompt
+    assert tools.search("again") == ["first"]

@@ -34,6 +34,8 @@ HIDING_PLACES = {
     "comprehension": "def run(text): return [llm.invoke(t) for t in [text]][0]",
     "recursion": "def run(text, n=2): return run(text, n - 1) if n else llm.invoke(text)",
     "module": "def run(text): return settings.llm.invoke(text)",
+    "package": "def run(text): return app.settings.llm.invoke(text)",
+    "imported in a factory": "run = (lambda own: lambda text: own.llm.invoke(text))(settings)",
     "partial": """
         import functools
         run = functools.partial(lambda text, model: model.invoke(text), model=llm)
@@ -68,7 +70,8 @@ HIDING_PLACES = {
 @pytest.mark.parametrize("place", HIDING_PLACES)
 def test_a_model_is_reached(place, server):
     llm = chat(server)
-    run = RunnableLambda(module(HIDING_PLACES[place], llm=llm, settings=module("", llm=llm)).run)
+    names = {"llm": llm, "settings": module("", llm=llm)}
+    run = RunnableLambda(module(HIDING_PLACES[place], **names, app=module("", **names)).run)
     assert one_cell(ca.from_langchain(run), {"llm.model": "large"})[0] == "ok"
     run.invoke("Q")
     assert sent(server, "model") == ["large", "small"]
@@ -120,6 +123,17 @@ def test_a_copied_function_sees_its_modules_live_state(server):
     users = module(source, llm=chat(server))
     one_cell(ca.from_langchain(RunnableLambda(users.run)))
     assert (server.requests[0].prompt, users.log) == ("new", ["Question 0?"])
+
+
+def test_what_is_assigned_to_a_module_reaches_it(server):
+    settings = module("def read(): return asked", llm=chat(server), asked="nothing")
+    source = """
+        def run(text):
+            settings.asked = text
+            return settings.llm.invoke(settings.read() + settings.asked)
+    """
+    one_cell(ca.from_langchain(RunnableLambda(module(source, settings=settings).run)))
+    assert server.requests[0].prompt == "Question 0?" * 2
 
 
 def test_a_function_that_assigns_a_global_is_left_alone_and_listed(server):

@@ -11,10 +11,10 @@ from dspy.clients.requests import CLIENT_KEYS
 from dspy.lm15 import Message, Request, Response, TextPart
 from dspy.utils.usage_tracker import UsageTracker
 
-from cafe_adapters.adapters.dspy.graph import SCALARS
-from cafe_adapters.adapters.dspy.keys import as_key
+from cafe_adapters.adapters.copying import ATOMS
 from cafe_adapters.adapters.dspy.run import Run, Uncopied
 from cafe_adapters.adapters.dspy.settings import Using, in_force
+from cafe_adapters.adapters.keys import frozen
 from cafe_adapters.execution.cell import Stage
 
 
@@ -28,7 +28,7 @@ class _Reply(NamedTuple):
         # A response is frozen, but a tool could change a list or dict among its arguments.
         if isinstance(self.result, Response):
             arguments = (each for call in self.result.tool_calls for each in call.input.values())
-            if SCALARS.issuperset(map(type, arguments)):
+            if ATOMS.issuperset(map(type, arguments)):
                 return self
         return copy.deepcopy(self)
 
@@ -78,9 +78,9 @@ class Watched(Uncopied):
         settings = self.kwargs | options
         request = shown = prompt
         if isinstance(prompt, Request):  # it holds the sampling settings itself
-            settings = {name: settings[name] for name in settings.keys() & CLIENT_KEYS}
+            settings = {name: settings[name] for name in sorted(settings.keys() & CLIENT_KEYS)}
             request, shown = _whole(prompt), _messages(prompt)
-        endpoint = self.model, self.model_type, as_key((self.engine, self.async_engine, settings))
+        endpoint = self.model, self.model_type, frozen((self.engine, self.async_engine, settings))
         step = in_force()["cafe_step"]
         name = step.name if step else self.model
         return (endpoint, request), run.stage(name, "model", input=shown, model=self.model)

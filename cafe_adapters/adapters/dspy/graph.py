@@ -6,22 +6,29 @@ closures pointing at the original. Here, only the objects on the way to a part a
 """
 
 import copy
-import dis
 import functools
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterator, Mapping
-from types import CellType, CodeType, FunctionType, MethodType
+from types import FunctionType, MethodType
 from typing import Any, NamedTuple
 
 import dspy
 
+from cafe_adapters.adapters.copying import (
+    ATOMS,
+    MAX_ENTRIES,
+    ModuleView,
+    assigns_globals,
+    closure_of,
+    containers_of,
+    fresh,
+    function_copy,
+    globals_of,
+    methods,
+    set_cell,
+)
 from cafe_adapters.fingerprints import is_users
 
-LARGEST = 1_000
-"""A container with more entries is data: it is neither searched nor copied."""
-
-SCALARS = frozenset({str, int, float, bool, bytes, type(None)})
-_MUTABLE = (list, dict, set, deque)
 _IMMUTABLE = (tuple, MethodType, functools.partial)
 _NOT_CHILDREN = {"history", "callbacks"}
 _OF_A_PREDICTOR = {"lm", "signature", "demos", "traces", "train", "config", "fields"}
@@ -81,7 +88,7 @@ class Graph:
                 name += "_"
             taken.add(name)
             self.named.append((name, node))
-            edges[id(node)] = [e for e in _edges_of(node) if type(e.child) not in SCALARS]
+            edges[id(node)] = [e for e in _edges_of(node) if type(e.child) not in ATOMS]
             for how, key, child in edges[id(node)]:
                 if how in ("global", "closure"):
                     far.append((key, child, False))
@@ -119,7 +126,7 @@ class Graph:
             copies[key] = Function(made) if key in wrap else made
             if state := self._state[key]:
                 held = vars(made)
-                held.update({name: _fresh(held[name]) for name in state})
+                held.update({name: fresh(held[name]) for name in state})
             for how, name, child in self._edges[key]:
                 unbound = how == "method" and id(child) in given
                 _attach(made, "attribute" if unbound else how, name, copied(child))
@@ -141,32 +148,11 @@ def wrapped(module: Any) -> Any:
     return None
 
 
-def methods(cls: type) -> dict[str, FunctionType]:
-    """The methods that the user wrote, other than `__init__`."""
-    return {
-        name: member
-        for base in reversed(cls.__mro__)
-        if is_users(base)
-        for name, member in vars(base).items()
-        if isinstance(member, FunctionType) and name != "__init__"
-    }
-
-
-@functools.lru_cache(maxsize=4096)
-def names_used(code: CodeType, *operations: str) -> tuple[str, ...]:
-    """The names that these operations act on, in nested functions too."""
-    names = [step.argval for step in dis.get_instructions(code) if step.opname in operations]
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            names += names_used(constant, *operations)
-    return tuple(dict.fromkeys(names))
-
-
 def _edges_of(node: Any) -> Iterator[Edge]:
     if isinstance(node, dict | list | tuple):
-        if len(node) <= LARGEST:
+        if len(node) <= MAX_ENTRIES:
             pairs = node.items() if isinstance(node, dict) else enumerate(node)
-            yield from (Edge("entry", k, v) for k, v in pairs if type(v) not in SCALARS)
+            yield from (Edge("entry", k, v) for k, v in pairs if type(v) not in ATOMS)
     elif isinstance(node, FunctionType):
         # DSPy keeps some of the user's things in closures, such as BestOfN's reward function.
         if is_users(node) or (node.__module__ or "").startswith("dspy."):
@@ -179,6 +165,8 @@ def _edges_of(node: Any) -> Iterator[Edge]:
         yield Edge("attribute", "func", node.func)
     elif isinstance(node, Function):
         yield Edge("slot", "__wrapped__", node.__wrapped__)
+    elif isinstance(node, ModuleView):
+        yield from (Edge("attribute", *each) for each in vars(node).items())
     elif _is_holder(node):
         held = vars(node)
         skipped = _NOT_CHILDREN | (_OF_A_PREDICTOR if isinstance(node, dspy.Predict) else set())
@@ -215,29 +203,15 @@ def _is_holder(node: Any) -> bool:
 
 
 def _variables(function: FunctionType) -> Iterator[Edge]:
-    code = function.__code__
-    # A copy reads a snapshot of the globals, so one that assigns to them is left as it is.
-    if is_users(function) and not names_used(code, "STORE_GLOBAL"):
-        for name in names_used(code, "LOAD_GLOBAL"):
-            if name in function.__globals__:
-                yield Edge("global", name, function.__globals__[name])
-    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-        if cell != CellType():  # an empty cell is a variable not yet assigned
-            yield Edge("closure", name, cell.cell_contents)
+    if is_users(function) and not assigns_globals(function):
+        yield from (Edge("global", *each) for each in globals_of(function).items())
+    yield from (Edge("closure", *each) for each in closure_of(function).items())
 
 
 def _shell(node: Any, edges: list[Edge]) -> Any:
     if type(node) is FunctionType:
-        own = {edge.key for edge in edges if edge.how == "closure"}
-        cells = zip(node.__code__.co_freevars, node.__closure__ or (), strict=True)
-        closure = tuple(CellType() if name in own else cell for name, cell in cells)
-        rebinds = any(edge.how == "global" for edge in edges)
-        namespace = dict(node.__globals__) if rebinds else node.__globals__
-        made = FunctionType(node.__code__, namespace, node.__name__, node.__defaults__, closure)
-        made.__kwdefaults__ = node.__kwdefaults__
-        for name in (*functools.WRAPPER_ASSIGNMENTS, "__dict__"):
-            setattr(made, name, getattr(node, name))
-        return made
+        cells = [edge.key for edge in edges if edge.how == "closure"]
+        return function_copy(node, cells=cells, own_globals=len(cells) < len(edges))
     if not isinstance(node, dspy.Module):
         return copy.copy(node)
     module = object.__new__(type(node))  # copy.copy would drop its callbacks
@@ -251,7 +225,7 @@ def _attach(made: Any, how: str, name: Any, child: Any) -> None:
     elif how == "global":
         made.__globals__[name] = child
     elif how == "closure":
-        made.__closure__[made.__code__.co_freevars.index(name)].cell_contents = child
+        set_cell(made, name, child)
     else:
         vars(made)[name] = MethodType(child, made) if how == "method" else child
 
@@ -265,31 +239,7 @@ def _rebuilt(node: Any, copied: Callable[[Any], Any]) -> Any:
 
 
 def _state_of(node: Any) -> list[str]:
-    """The small containers that an object may write to, so that each copy needs its own."""
     if not _is_holder(node) or isinstance(node, dspy.Retrieve):
         return []
-    return [
-        name
-        for name, value in vars(node).items()
-        if isinstance(value, _MUTABLE)
-        and not (name == "history" and isinstance(node, dspy.Module))
-        and _is_small(value)
-    ]
-
-
-def _is_small(container: Any) -> bool:
-    pending, size = [container], 0
-    while pending and (size := size + len(pending[-1])) <= LARGEST:
-        last = pending.pop()
-        values = last.values() if isinstance(last, dict) else last
-        pending += [value for value in values if isinstance(value, _MUTABLE)]
-    return not pending
-
-
-def _fresh(container: Any) -> Any:
-    made = container.copy() if type(container) in _MUTABLE else copy.copy(container)
-    if made and isinstance(made, dict | list):
-        for key, value in container.items() if isinstance(made, dict) else enumerate(container):
-            if isinstance(value, _MUTABLE):
-                made[key] = _fresh(value)
-    return made
+    own_log = "history" if isinstance(node, dspy.Module) else None  # a copy starts a new one
+    return [name for name in containers_of(node) if name != own_log]

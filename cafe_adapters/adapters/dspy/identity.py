@@ -9,7 +9,8 @@ from typing import Any
 import dspy
 import pydantic
 
-from cafe_adapters.adapters.dspy.graph import LARGEST, Function
+from cafe_adapters.adapters.copying import MAX_ENTRIES
+from cafe_adapters.adapters.dspy.graph import Function
 from cafe_adapters.adapters.dspy.models import address
 from cafe_adapters.adapters.dspy.parts import LIBRARY_RETRIEVERS, Program
 from cafe_adapters.adapters.dspy.state import read_state
@@ -76,7 +77,7 @@ def _digested(attributes: dict[str, Any]) -> dict[str, Any]:
     return {
         name: [digest_text("\0".join(value))]
         for name, value in attributes.items()
-        if type(value) is list and len(value) > LARGEST and set(map(type, value)) == {str}
+        if type(value) is list and len(value) > MAX_ENTRIES and set(map(type, value)) == {str}
     }
 
 

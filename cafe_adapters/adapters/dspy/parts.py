@@ -9,7 +9,8 @@ from typing import Any
 
 import dspy
 
-from cafe_adapters.adapters.dspy.graph import Function, Graph, methods, names_used, wrapped
+from cafe_adapters.adapters.copying import assigns_globals, methods, names_used
+from cafe_adapters.adapters.dspy.graph import Function, Graph, wrapped
 from cafe_adapters.fingerprints import is_users
 
 LIBRARY_RETRIEVERS = (dspy.Retrieve, dspy.Embeddings, dspy.ColBERTv2)
@@ -90,7 +91,7 @@ class Program:
                     f"it builds a {built[0]} on every call, which only program-wide knobs "
                     "reach. Build it in __init__ to give it knobs of its own."
                 )
-            elif names_used(node.__code__, "STORE_GLOBAL") and any(
+            elif assigns_globals(node) and any(
                 isinstance(node.__globals__.get(each), (dspy.Module, *LIBRARY_RETRIEVERS))
                 for each in used
             ):

@@ -6,12 +6,11 @@ from typing import Any
 
 import dspy
 
-from cafe_adapters.adapters.dspy.graph import SCALARS
+from cafe_adapters.adapters.copying import ATOMS
+from cafe_adapters.adapters.passages import ID_FIELDS, TEXT_FIELDS, as_passages
 from cafe_adapters.values import Passage
 
 _LISTS = ("passages", "context", "docs", "documents", "results")
-_TEXTS = ("long_text", "text", "content", "page_content", "passage")
-_IDS = ("id", "pid", "doc_id")
 
 
 class Texts(list[Any]):
@@ -30,7 +29,7 @@ class _Text(str):
     long_text = text = property(str)
 
     def __getitem__(self, key: Any) -> str:
-        return str(self) if key in _TEXTS else super().__getitem__(key)
+        return str(self) if key in TEXT_FIELDS else super().__getitem__(key)
 
 
 def read_passages(result: Any) -> list[Passage] | None:
@@ -41,10 +40,10 @@ def read_passages(result: Any) -> list[Passage] | None:
         if passages and isinstance(indices, list) and len(indices) == len(passages):
             return [{**each, "id": str(at)} for each, at in zip(passages, indices, strict=True)]
         return passages
-    if not isinstance(result, list | tuple):
-        return None
-    found = [_passage(each) for each in result]
-    return None if None in found else [each for each in found if each]
+    entries = (str, dspy.Example, Mapping)  # the shapes that `with_passages` can write
+    if isinstance(result, list | tuple) and all(isinstance(each, entries) for each in result):
+        return as_passages(result)
+    return None
 
 
 def with_passages(result: Any, passages: list[Passage]) -> Any:
@@ -67,7 +66,7 @@ def copy_result(result: Any) -> Any:
     """A deep copy, made quickly for the usual prediction that holds lists of texts and numbers."""
     if type(result) is dspy.Prediction:
         fields = result.items()
-        if all(type(each) is list and SCALARS.issuperset(map(type, each)) for _, each in fields):
+        if all(type(each) is list and ATOMS.issuperset(map(type, each)) for _, each in fields):
             return dspy.Prediction(**{name: each.copy() for name, each in fields})
     return copy.deepcopy(result)
 
@@ -78,22 +77,10 @@ def _list_field(result: Any) -> str | None:
     return next((name for name in _LISTS if name in result), None)
 
 
-def _passage(entry: Any) -> Passage | None:
-    if isinstance(entry, str):
-        return Passage(text=entry)
-    if not isinstance(entry, dspy.Example | Mapping):
-        return None
-    text = next((entry[name] for name in _TEXTS if isinstance(entry.get(name), str)), None)
-    if text is None:
-        return None
-    found = next((entry[name] for name in _IDS if entry.get(name) is not None), None)
-    return Passage(text=text) if found is None else Passage(text=text, id=str(found))
-
-
 def _like(sample: Any, passage: Passage) -> Any:
     """An entry with the sample's keys. Its other texts, such as a title, are left blank."""
     fields = {name: "" if isinstance(each, str) else each for name, each in sample.items()}
     fields |= passage.get("metadata", {})
-    fields |= {name: passage["text"] for name in _TEXTS if name in sample}
-    fields |= {name: passage.get("id", passage["text"]) for name in _IDS if name in sample}
+    fields |= {name: passage["text"] for name in TEXT_FIELDS if name in sample}
+    fields |= {name: passage.get("id", passage["text"]) for name in ID_FIELDS if name in sample}
     return type(sample)(**fields)

@@ -1,5 +1,6 @@
 """Building one configuration's copy of a runnable."""
 
+import copy
 import functools
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
@@ -8,6 +9,8 @@ from typing import Any
 from langchain_core.language_models import BaseLanguageModel
 from langchain_core.runnables import Runnable, RunnableBinding
 
+from cafe_adapters.adapters.copying import containers_of, fresh
+from cafe_adapters.adapters.keys import frozen
 from cafe_adapters.adapters.langchain import models, prompts
 from cafe_adapters.adapters.langchain.knobs import WHOLE, Target, settings_of
 from cafe_adapters.adapters.langchain.library import Library, is_graph_node
@@ -15,11 +18,11 @@ from cafe_adapters.adapters.langchain.model_calls import (
     ModelTap,
     recording_model,
 )
-from cafe_adapters.adapters.langchain.objects import changed, exchange, is_a
+from cafe_adapters.adapters.langchain.objects import Slot, changed, exchange, is_a
 from cafe_adapters.adapters.langchain.providers import rebound, recording_chooser
 from cafe_adapters.adapters.langchain.retrievers import RetrieverTap, recording_retriever
 from cafe_adapters.adapters.langchain.steps import Skipped, Step, recording_tool
-from cafe_adapters.adapters.langchain.taps import Tap, frozen
+from cafe_adapters.adapters.langchain.taps import Tap
 from cafe_adapters.adapters.langchain.threads import blocks, give_threads, queues
 from cafe_adapters.adapters.langchain.tree import INNER, Node
 from cafe_adapters.errors import FactorError, suggest
@@ -53,7 +56,6 @@ class Build:
     """One configuration's copy of a tree.
 
     Attributes:
-        runnable: The copy.
         watched: The knobs that its parts report as arrived.
         phrases: For each prompt knob, words that a model must be sent.
         varied: The user's model objects that the configuration changes, by name.
@@ -69,9 +71,24 @@ class Build:
         self.varied: dict[str, Any] = {}
         self.ids: set[str] = set()
         self.blocking = self._has_model = False
-        self.runnable = self._tree(root, frozenset())
+        self._root, self._runnable = root, self._tree(root, frozenset())
+        self._stateful = any(node.stateful for node in self._built)
+        self._lasting = {node: each for node, each in self._built.items() if self._lasts(node)}
         if self._has_model:
             self.watched.update(self.phrases)
+
+    def for_a_cell(self) -> Any:
+        """The copy to run. If running can change it, all but its parts are made anew."""
+        if not self._stateful:
+            return self._runnable
+        again = copy.copy(self)
+        again._built = dict(self._lasting)
+        return again._build(self._root, frozenset())
+
+    def _lasts(self, node: Node) -> bool:
+        replaced = node in self._choices and WHOLE in self._choices[node].levels
+        leaf = not any(child.copied for child in node.children.values())
+        return node.kind in ("llm", "retriever", "prompt") and leaf and not replaced
 
     def _tree(self, root: Node, marks: Marks) -> Any:
         for node in root.below(fixed=True):
@@ -97,7 +114,11 @@ class Build:
             for slot, child in node.children.items()
             if (child.copied or child in self._choices) and slot.place != "fixed"
         }
-        return exchange(node.value, makers, functools.partial(self._built.__setitem__, node))
+        twin = exchange(node.value, makers, functools.partial(self._built.__setitem__, node))
+        for name in containers_of(node.value) if node.stateful else ():
+            if Slot("attribute", name) not in makers:
+                vars(twin)[name] = fresh(vars(twin)[name])
+        return twin
 
     def _marks(self, choice: Choice, marks: Marks) -> Marks:
         marks |= set(choice.knobs.values())

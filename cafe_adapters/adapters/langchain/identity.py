@@ -8,9 +8,10 @@ from langchain_core.messages import BaseMessage
 from langchain_core.vectorstores import VectorStore
 from pydantic import BaseModel
 
+from cafe_adapters.adapters.copying import ModuleView
 from cafe_adapters.adapters.langchain import models
 from cafe_adapters.adapters.langchain.knobs import WHOLE
-from cafe_adapters.adapters.langchain.objects import ModuleView, exchange, is_a
+from cafe_adapters.adapters.langchain.objects import exchange, is_a
 from cafe_adapters.adapters.langchain.taps import state
 from cafe_adapters.adapters.langchain.tree import Node
 from cafe_adapters.fingerprints import describe, digest, is_users

@@ -7,12 +7,12 @@ from langchain_core.runnables import Runnable
 from langchain_core.runnables.base import coerce_to_runnable
 from langchain_core.vectorstores import VectorStore
 
+from cafe_adapters.adapters.keys import frozen
 from cafe_adapters.adapters.langchain import models
 from cafe_adapters.adapters.langchain.connections import Connections
 from cafe_adapters.adapters.langchain.naming import name_parts
 from cafe_adapters.adapters.langchain.objects import is_a
 from cafe_adapters.adapters.langchain.retrievers import RunnableRetriever
-from cafe_adapters.adapters.langchain.taps import frozen
 from cafe_adapters.adapters.langchain.tree import Node, explore, unwrapped
 from cafe_adapters.errors import FactorError
 

@@ -7,11 +7,12 @@ from typing import Any
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessageChunk, BaseMessage
 
+from cafe_adapters.adapters.keys import frozen
 from cafe_adapters.adapters.langchain import models
 from cafe_adapters.adapters.langchain.connections import Connections
 from cafe_adapters.adapters.langchain.observer import note_request
 from cafe_adapters.adapters.langchain.records import note_reply, shown
-from cafe_adapters.adapters.langchain.taps import Tap, copied, frozen, tapped
+from cafe_adapters.adapters.langchain.taps import Tap, copied, tapped
 from cafe_adapters.adapters.langchain.threads import off_loop
 from cafe_adapters.errors import FactorError
 from cafe_adapters.execution.cell import Stage, current_cell
@@ -36,8 +37,14 @@ class ModelTap(Tap):
         sent = shown(request)
         note_request(sent)
         if not self.shares:  # its tokens are those of the models that it calls
-            return self.stage("step", input=sent)
-        return self.stage("model", input=sent, model=models.current(model, "model", arguments))
+            return current_cell().stage(self.name, "step", input=sent)
+        called = models.current(model, "model", arguments)
+        return current_cell().stage(self.name, "model", input=sent, model=called)
+
+    def finish(self, stage: Stage, result: Any) -> Any:
+        """Only now have the levels arrived: a fallback can hide a model that refuses them."""
+        stage.cell.arrived.update(self.knobs)
+        return note_reply(stage, result)
 
     def key_of(self, model: Any, arguments: Mapping[str, Any]) -> tuple[Hashable, Hashable]:
         # A configurable field, or the user's code, can make a changed copy while running.
@@ -58,7 +65,7 @@ class ModelTap(Tap):
 
         with self.begin(model, request, arguments) as stage:
             key = self.share_key(model, request, arguments, manager)
-            return note_reply(stage, stage.share_sync(key, send, copy=copied) if key else send())
+            return self.finish(stage, stage.share_sync(key, send, copy=copied) if key else send())
 
     async def acall(
         self, model: Any, method: str, request: list[Any], manager: Any, given: Any
@@ -76,7 +83,8 @@ class ModelTap(Tap):
 
         with self.begin(model, request, arguments) as stage:
             key = self.share_key(model, request, arguments, manager)
-            return note_reply(stage, await (stage.share(key, send, copy=copied) if key else send()))
+            result = await (stage.share(key, send, copy=copied) if key else send())
+            return self.finish(stage, result)
 
 
 def _blocks(cls: Any) -> bool:

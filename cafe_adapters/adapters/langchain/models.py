@@ -12,8 +12,9 @@ from langchain_core.load import Serializable
 from langchain_core.messages import HumanMessage
 from pydantic import SecretStr
 
+from cafe_adapters.adapters.keys import frozen
 from cafe_adapters.adapters.langchain.objects import changed
-from cafe_adapters.adapters.langchain.taps import frozen, state
+from cafe_adapters.adapters.langchain.taps import state
 from cafe_adapters.errors import FactorError
 from cafe_adapters.fingerprints import is_users
 from cafe_adapters.redaction import is_secret_name, redact, remember

@@ -4,23 +4,32 @@ A model can sit in a field, a list, a closure, a global or a method. Treating th
 what reaches into lambdas, graph nodes, tools and agents without a case for each.
 """
 
-import contextlib
 import copy
-import dis
 import functools
-from collections.abc import Callable, Iterator, Mapping
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from collections.abc import Callable, Mapping
+from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from langchain_core.runnables import Runnable
 from pydantic import BaseModel
 
+from cafe_adapters.adapters.copying import (
+    ATOMS,
+    MAX_ENTRIES,
+    ModuleView,
+    assigns_globals,
+    closure_of,
+    function_copy,
+    globals_of,
+    is_users_module,
+    members,
+    set_cell,
+)
 from cafe_adapters.fingerprints import is_users
 
 T = TypeVar("T")
 
-MAX_ENTRIES = 1_000  # a longer list or dict is data, not a set of components
-ATOMS = frozenset({str, int, float, bool, type(None)})
+_HOLDERS = (Runnable, ModuleView, SimpleNamespace)
 # Working state, and a compiled graph's source, which it no longer runs.
 _IGNORED = {"builder", "_repr", "_history_chain", "callbacks", "schema_to_mapper"}
 _FRAMEWORK_HOLDERS = (
@@ -39,32 +48,6 @@ class Slot(NamedTuple):
     name: Any
 
 
-class ModuleView:
-    """Stands in for one of the user's modules in a function that says `module.name`."""
-
-    def __init__(self, module: ModuleType, names: set[str]) -> None:
-        vars(self).update({name: vars(module)[name] for name in sorted(names & set(vars(module)))})
-        self.__module = module
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.__module, name)
-
-
-_HOLDERS = (Runnable, ModuleView, SimpleNamespace)
-
-
-class _Globals(dict[str, Any]):
-    """A module's live globals, with a few exchanged."""
-
-    def __init__(self, live: dict[str, Any]) -> None:
-        super().__init__(live)
-        self.live = live
-        self.exchanged: dict[str, Any] = {}
-
-    def __getitem__(self, name: str) -> Any:
-        return self.exchanged[name] if name in self.exchanged else self.live[name]
-
-
 def is_a(value: Any, *names: str) -> bool:
     """`isinstance` by class name, for classes of packages that may not be installed."""
     cls: type = type(value)
@@ -79,13 +62,6 @@ def _class_names(cls: type) -> frozenset[str]:
 def inherits(value: Any, method: str, base: str) -> bool:
     """Whether `value` has only the default that the class named `base` gives this method."""
     return next(each for each in type(value).__mro__ if method in vars(each)).__name__ == base
-
-
-def instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from instructions(constant)
 
 
 def contents(value: Any) -> dict[Slot, Any]:
@@ -117,9 +93,7 @@ def _items(value: dict | list | tuple) -> dict[Slot, Any]:
 def _members(cls: type) -> dict[str, Any]:
     return {
         name: member
-        for base in reversed(cls.__mro__)
-        if is_users(base)
-        for name, member in vars(base).items()
+        for name, member in members(cls).items()
         if isinstance(member, FunctionType | Runnable)
         and (name == "__call__" or not name.startswith("__"))
     }
@@ -153,41 +127,25 @@ def _derived(cls: type) -> frozenset[str]:
 
 
 def _function_contents(function: FunctionType) -> dict[Slot, Any]:
-    found: dict[Slot, Any] = {}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        if name != "__class__":
-            with contextlib.suppress(ValueError):  # not assigned yet
-                found[Slot("cell", name)] = cell.cell_contents
+    found = {Slot("cell", name): held for name, held in closure_of(function).items()}
     for name in ("__defaults__", "__kwdefaults__"):
         found[Slot("attribute", name)] = getattr(function, name)
     # Not `__module__`, which a decorator takes from the function that it wraps.
     home = function.__globals__.get("__name__", "")
-    users = _is_users_module(home)
+    users = is_users_module(home)
     if not users and home.startswith("lang"):
         return found
-    steps = list(instructions(function.__code__))
-    attributes = {step.argval for step in steps if step.opname in ("LOAD_ATTR", "LOAD_METHOD")}
-    # A copy with other globals would assign to those, and the module would never see it.
-    assigns = any(step.opname in ("STORE_GLOBAL", "DELETE_GLOBAL") for step in steps)
-    for step in steps:
-        if step.opname == "LOAD_GLOBAL" and step.argval in function.__globals__:
-            held = function.__globals__[step.argval]
-            if isinstance(held, ModuleType) and _is_users_module(held.__name__):
-                held = ModuleView(held, attributes)
-            if isinstance(held, Runnable) or users:
-                found[Slot("fixed" if assigns else "global", step.argval)] = held
+    fixed = assigns_globals(function)
+    for name, held in globals_of(function).items():
+        if isinstance(held, Runnable) or users:
+            found[Slot("fixed" if fixed else "global", name)] = held
     return found
-
-
-@functools.cache
-def _is_users_module(name: str) -> bool:
-    return is_users(type("Member", (), {"__module__": name}))
 
 
 def shallow(value: T) -> T:
     """A copy that shares its attributes' values, without what a library has cached."""
     cls: type = type(value)
-    if isinstance(value, BaseModel):
+    if isinstance(value, BaseModel | ModuleView):
         twin: Any = copy.copy(value)
     else:
         twin = SimpleNamespace() if cls is SimpleNamespace else object.__new__(cls)
@@ -221,7 +179,9 @@ def exchange(
             return functools.partial(parts[0], *parts[1], **parts[2])
         return getattr(type(value), "_make", tuple)(parts)
     if isinstance(value, FunctionType):
-        twin: Any = _function_copy(value, makers)
+        cells = [slot.name for slot in makers if slot.place == "cell"]
+        own_globals = any(slot.place == "global" for slot in makers)
+        twin: Any = function_copy(value, cells=cells, own_globals=own_globals)
     else:
         twin = copy.copy(value) if isinstance(value, dict | list) else shallow(value)
     announce(twin)
@@ -230,31 +190,14 @@ def exchange(
     return twin
 
 
-def _function_copy(function: FunctionType, slots: Mapping[Slot, Any]) -> FunctionType:
-    names = function.__code__.co_freevars
-    cells = tuple(
-        CellType() if Slot("cell", name) in slots else cell
-        for name, cell in zip(names, function.__closure__ or (), strict=True)
-    )
-    scope = function.__globals__
-    if any(slot.place == "global" for slot in slots):
-        scope = _Globals(scope)
-    twin = FunctionType(function.__code__, scope, None, function.__defaults__, cells)
-    twin.__kwdefaults__ = function.__kwdefaults__
-    for name in functools.WRAPPER_ASSIGNMENTS:
-        setattr(twin, name, getattr(function, name))
-    vars(twin).update(vars(function))
-    return twin
-
-
 def _put(holder: Any, slot: Slot, value: Any) -> None:
     match slot.place:
         case "item":
             holder[slot.name] = value
         case "cell":
-            holder.__closure__[holder.__code__.co_freevars.index(slot.name)].cell_contents = value
+            set_cell(holder, slot.name, value)
         case "global":
-            holder.__globals__[slot.name] = holder.__globals__.exchanged[slot.name] = value
+            holder.__globals__[slot.name] = value
         case "private":
             holder.__pydantic_private__[slot.name] = value
         case "member" if isinstance(value, FunctionType):

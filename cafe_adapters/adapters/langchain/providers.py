@@ -6,10 +6,10 @@ from typing import Any
 from langchain_core.language_models import BaseLanguageModel
 from langchain_core.runnables import RunnableBinding
 
+from cafe_adapters.adapters.keys import frozen
 from cafe_adapters.adapters.langchain import models
 from cafe_adapters.adapters.langchain.model_calls import ModelTap, recording_model
 from cafe_adapters.adapters.langchain.objects import changed
-from cafe_adapters.adapters.langchain.taps import frozen
 from cafe_adapters.adapters.langchain.tree import Node, unwrapped
 from cafe_adapters.errors import FactorError
 

@@ -7,6 +7,7 @@ from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.vectorstores import VectorStore
 
 from cafe_adapters.adapters.langchain.building import Build, choices_of
+from cafe_adapters.adapters.langchain.faults import raise_hidden_fault
 from cafe_adapters.adapters.langchain.identity import Identity
 from cafe_adapters.adapters.langchain.inputs import InputOption, Inputs
 from cafe_adapters.adapters.langchain.knobs import find_controls
@@ -97,17 +98,22 @@ class LangChainSystem(System):
         inputs, outputs = self._inputs, self._outputs
 
         async def answer(item: Item) -> Any:
-            cell, given = current_cell(), inputs(item)
+            cell, given, runnable = current_cell(), inputs(item), build.for_a_cell()
+            earlier = len(cell.stages)
             settings: RunnableConfig = {"configurable": dict.fromkeys(build.ids, cell.id)}
             tokens = CELL.set(cell), OBSERVER.set(Observer(cell, build.phrases, build.varied))
             try:
                 if build.blocking:
-                    output = await in_thread(build.runnable.invoke, given, settings)
+                    output = await in_thread(runnable.invoke, given, settings)
                 else:
-                    output = await build.runnable.ainvoke(given, settings)
+                    output = await runnable.ainvoke(given, settings)
+            except Exception:
+                raise_hidden_fault(cell.stages[earlier:])
+                raise
             finally:
                 CELL.reset(tokens[0])
                 OBSERVER.reset(tokens[1])
+            raise_hidden_fault(cell.stages[earlier:])
             return outputs(output, _keys(given), cell)
 
         return answer

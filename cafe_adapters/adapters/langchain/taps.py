@@ -1,13 +1,14 @@
 """What the recording copies of models, retrievers and tools have in common."""
 
 import functools
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, Field, SecretStr
+from pydantic import BaseModel, Field
 
-from cafe_adapters.adapters.langchain.objects import ATOMS, MAX_ENTRIES, changed
+from cafe_adapters.adapters.copying import ATOMS
+from cafe_adapters.adapters.langchain.objects import changed
 from cafe_adapters.execution.cell import Stage, StageKind, current_cell
 
 T = TypeVar("T", bound=BaseModel)
@@ -57,35 +58,6 @@ def _subclass(cls: type, mixin: type) -> type:
         "model_config": {"defer_build": True},
     }
     return type(cls)(cls.__name__, (mixin, cls), namespace)
-
-
-class _Same:
-    """Equal only for the very same object, which it keeps alive."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-    def __hash__(self) -> int:
-        return id(self.value)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Same) and other.value is self.value
-
-
-def frozen(value: Any, longest: int = MAX_ENTRIES) -> Hashable:
-    """A key for sharing: short plain data by its value, and anything else by its identity."""
-    kind = type(value)
-    if kind is str or value is None or kind is SecretStr:
-        return value
-    if kind in ATOMS:
-        return repr(value), None  # apart from equal text, and 1 apart from True
-    if kind is dict and len(value) <= longest:
-        return dict, *[(k, v if type(v) is str else frozen(v, longest)) for k, v in value.items()]
-    if (kind is list or kind is tuple) and len(value) <= longest:
-        return tuple([frozen(each, longest) for each in value])
-    if isinstance(value, str | bytes):
-        return value
-    return _Same(value)
 
 
 def copied(value: Any) -> Any:
