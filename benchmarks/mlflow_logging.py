@@ -4,8 +4,9 @@ python -m benchmarks.mlflow_logging [--quick]
 
 Each side gets a process and an empty SQLite store of its own, and is timed once MLflow is imported
 and the store is created. Our figure includes the analysis, the report, the plots and their imports.
-`evaluate` is handed finished answers and verdicts. It runs on two workers with no rate limit, which
-costs it less CPU than its defaults. `--quick` gives it a ninth of the rows.
+`evaluate` is handed finished answers and verdicts. It runs on two workers with no rate limit, since
+its defaults can exhaust SQLite's connections. `--quick` gives it a ninth of the rows, on which its
+fixed costs weigh more.
 """
 
 import argparse

@@ -6,6 +6,7 @@ This is the only package that imports MLflow, and it does so on first use.
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from cafe_adapters.errors import InputError
 from cafe_adapters.rating.rubrics import Rubric
 from cafe_adapters.store.record import StoredCell
 from cafe_adapters.tracking.connection import check_server, connect
@@ -54,4 +55,10 @@ def review_ratings(result: "Result", uri: str | None = None) -> "list[Review]":
     with connect(uri, doing="read reviews from") as connection:
         from cafe_adapters.tracking.reviews import read_queues
 
-        return read_queues(connection, result)
+        reviews = read_queues(connection, result)
+    if reviews is None:
+        raise InputError(
+            f"MLflow at {connection.address} has no review of run {result.record.run} of "
+            f"{result.name!r} on its present rubrics. Start one with request_review()."
+        )
+    return reviews

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cafe_adapters.errors import CafeError, TrackingError
+from cafe_adapters.errors import TrackingError
 from cafe_adapters.redaction import MASK, redact, remember_environment
 
 _PROBE_SECONDS = 4
@@ -137,8 +137,6 @@ def _addressing(uri: str | None, doing: str) -> Iterator[Address]:
                     "Give a URI such as http://localhost:5000 or sqlite:///mlflow.db"
                 )
             yield address
-    except CafeError:
-        raise
     except Exception as error:
         cause = " ".join(address.mask(str(error) or type(error).__name__).split())[:400]
         # Not chained: the original's message can hold the password.

@@ -23,6 +23,8 @@ _MOST_PLOTTED = 48  # each run adds 39 characters to a link that is printed
 
 def export(connection: Connection, result: "Result") -> Links:
     record = result.record
+    if result.gold is None and len(own_configurations(result)) < len(record.spec["configurations"]):
+        result = type(result)(record)  # given its gold-context side, log the run that it is part of
     analyses, notes = fit_criteria(result)
     scores = scores_by_answer(result)
     children = describe_children(result, analyses, scores)

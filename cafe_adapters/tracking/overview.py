@@ -1,5 +1,6 @@
 """What the parent run shows: the conclusion, the models' results, the report and provenance."""
 
+import contextlib
 import io
 import json
 from collections.abc import Mapping, Sequence
@@ -32,7 +33,8 @@ def fit_criteria(result: "Result") -> tuple[dict[str, Analysis], list[str]]:
         try:
             analyses[criterion] = result.analyze(criterion)
         except InputError as error:
-            why = "It has no scores yet." if _unrated(result, criterion) else error
+            unrated = result.scores(criterion)["score"].isna().all()
+            why = "It has no scores yet." if unrated else error
             notes.append(f"The criterion {criterion!r} is not analysed. {why}")
     if not result.rubrics:
         notes.append("The answers are not rated, so the configurations are not ranked.")
@@ -56,21 +58,17 @@ def describe_study(
     if result.gold is not None:
         content.tables["gold_context_diagnostic"] = _gold_table(result.gold)
 
-    # The report opens on the primary criterion, and can do without scores but not without a model.
-    primary = next(iter(result.rubrics), None)
     sentences = []
-    if primary is None or primary in analyses or _unrated(result, primary):
+    # Without scores there is still a report, but not with scores that `notes` say have no model.
+    with contextlib.suppress(InputError):
         sentences = reporting.conclusion(result)
         content.tags["cafe.conclusion"] = " ".join(sentences)
         content.files = {REPORT: result.html().encode(errors="replace"), **_plots(result)}
+    primary = next(iter(result.rubrics), "")
     if primary in analyses and analyses[primary].best:
         content.tags["cafe.best"] = configuration_name(analyses[primary].best)
     content.note = "\n\n".join(map(escape_markdown, [*sentences, *notes]))
     return content
-
-
-def _unrated(result: "Result", criterion: str) -> bool:
-    return bool(result.scores(criterion)["score"].isna().all())
 
 
 def _plots(result: "Result") -> dict[str, bytes]:

@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from mlflow.exceptions import MlflowException
 from mlflow.genai.label_schemas import InputCategorical, InputNumeric
 
-from cafe_adapters.errors import InputError
 from cafe_adapters.fingerprints import digest
 from cafe_adapters.rating.prompts import _evidence
 from cafe_adapters.rating.rater import Case
@@ -94,17 +93,15 @@ def make_queues(
     return ReviewLinks(routes.command, links, len(sample))
 
 
-def read_queues(connection: Connection, result: "Result") -> list[Review]:
+def read_queues(connection: Connection, result: "Result") -> list[Review] | None:
+    """None if no review was requested."""
     store, record = connection.store, result.record
     experiment = find_experiment(store, result.name)[1]
     traces = find_traces(store, experiment.experiment_id, _RUN, record.uid) if experiment else {}
     questions = set(map(_question, result.rubrics.values()))
     asked = [each for each in traces.values() if each.trace_metadata[_QUESTION] in questions]
     if not asked:
-        raise InputError(
-            f"MLflow at {connection.address} has no review of run {record.run} of "
-            f"{result.name!r} on its present rubrics. Start one with request_review()."
-        )
+        return None
     reviews = []
     for trace in asked:
         about = trace.trace_metadata

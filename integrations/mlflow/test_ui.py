@@ -10,6 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 import cafe_adapters as ca
+from cafe_adapters.demo import demo_study
 from cafe_adapters.review import collect_reviews, request_review
 from integrations.mlflow import services
 from tests.server import Server
@@ -157,5 +158,4 @@ def test_a_bare_mlflow_ui_shows_the_demo(page, tmp_path):
         page.goto(address + parallel)
         expect(page.locator(".axis-title").last).to_have_text("exact_match/mean")
         page.goto(address + side_by_side)
-        expect(page.get_by_text(re.compile(r"\d+ comparison rows"))).to_be_visible()
-        page.screenshot(path=tmp_path / "side-by-side.png")
+        expect(page.get_by_text(f"{len(demo_study().dataset)} comparison rows")).to_be_visible()

@@ -192,7 +192,9 @@ class TestWhatIsLogged:
         demo = demo_study()
         demo.dataset, demo.factors = list(demo.dataset)[:3], {"retriever.k": [1, 2]}
         result = demo.run(track=False, gold_context=True)
-        seen = log(result, uri)
+        seen = log(result.gold, uri)
+        logged = {row["latency_s"] for run in seen.children for row in seen.table(run, "answers")}
+        assert sorted(logged) == pytest.approx(sorted(result.answers["latency_s"]))
         assert len(seen.children) == 2 and len(seen.traces()) == 6
         assert (
             len(seen.table(seen.parent, "gold_context_diagnostic")) == len(result.gold.answers) > 0
