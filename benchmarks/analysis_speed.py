@@ -37,8 +37,8 @@ for row in csv.DictReader(sys.stdin):
 start = sum(os.times()[:4])
 ratings = Ratings(cafe.rubrics.CORRECTNESS_0_3, "judge", list("abc"), verdicts)
 report = Evaluation("s", Results("s", list("abc"), answers), ratings, attribute(ratings)).report()
-assert "logLik" in report, "cafe-core did not fit its ordinal model:\\n" + report[-400:]
-print(sum(os.times()[:4]) - start)
+assert "logLik" in report or "timed out" in report, report[-400:]
+print(sum(os.times()[:4]) - start, "logLik" in report)
 """
 
 
@@ -56,11 +56,13 @@ def peak_megabytes(population: Population, table: pd.DataFrame) -> float:
     return peak / 1e6
 
 
-def peer_seconds(python: str, table: pd.DataFrame) -> float:
+def peer_seconds(python: str, table: pd.DataFrame) -> tuple[float, bool]:
+    """Its CPU time, and whether it finished: it stops R after two minutes by the clock."""
     done = subprocess.run(
         [python, "-c", PEER], input=table.to_csv(), stdout=subprocess.PIPE, text=True, check=True
     )
-    return float(done.stdout.split()[-1])
+    seconds, finished = done.stdout.split()[-2:]
+    return float(seconds), finished == "True"
 
 
 def main() -> None:
@@ -81,10 +83,10 @@ def main() -> None:
     print(f"8 factors, 256 configurations, 50 items: {wide:.1f} s  [target: interactive]")
 
     for size in list(TARGETS)[: 1 if options.quick else 2] if options.peer_python else ():
-        theirs = peer_seconds(options.peer_python, tables[size])
+        theirs, finished = peer_seconds(options.peer_python, tables[size])
         print(
             f"{size:>7,} verdicts: cafe-core {theirs:.1f} s, {theirs / seconds[size]:.0f}× ours"
-            f"  [target {TARGETS[size]}×]",
+            f"  [target {TARGETS[size]}×]{'' if finished else '  (a lower bound: it gave up)'}",
             flush=True,
         )
 
