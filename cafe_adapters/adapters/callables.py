@@ -5,8 +5,10 @@ import inspect
 from collections.abc import Callable, Collection
 from typing import Any
 
+from cafe_adapters.adapters.faults import surfacing_faults
 from cafe_adapters.adapters.system import Config, Retrieval, System, Variant
 from cafe_adapters.errors import InputError
+from cafe_adapters.execution.cell import current_cell
 from cafe_adapters.execution.loop import is_async
 from cafe_adapters.fingerprints import describe
 from cafe_adapters.values import Item
@@ -21,10 +23,12 @@ class CallableSystem(System):
     def variant(self, config: Config) -> Variant:
         # A new dict for each call, so that a function which changes it harms no other cell.
         def blocking(item: Item) -> Any:
-            return self.run(dict(config), item)
+            with surfacing_faults(current_cell()):
+                return self.run(dict(config), item)
 
         async def awaited(item: Item) -> Any:
-            return await self.run(dict(config), item)
+            with surfacing_faults(current_cell()):
+                return await self.run(dict(config), item)
 
         run = self.run.func if isinstance(self.run, functools.partial) else self.run
         return awaited if is_async(run) else blocking

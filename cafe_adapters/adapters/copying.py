@@ -51,10 +51,10 @@ def is_users_module(name: str) -> bool:
     return is_users(type("Member", (), {"__module__": name}))
 
 
-class ModuleView:
+class ModuleView(ModuleType):
     """Stands in for one of the user's modules in a function that says `module.name`."""
 
-    __slots__ = ("__dict__", "__module")
+    __slots__ = ("__module",)
 
     def __init__(self, module: ModuleType, held: dict[str, Any]) -> None:
         object.__setattr__(self, "_ModuleView__module", module)
@@ -72,7 +72,7 @@ class ModuleView:
 
 
 def _viewed(value: Any, code: CodeType, above: tuple[ModuleType, ...] = ()) -> Any:
-    if not isinstance(value, ModuleType) or value in above or not is_users_module(value.__name__):
+    if type(value) is not ModuleType or value in above or not is_users_module(value.__name__):
         return value
     names = sorted(vars(value).keys() & names_used(code, "LOAD_ATTR", "LOAD_METHOD"))
     return ModuleView(value, {n: _viewed(vars(value)[n], code, (*above, value)) for n in names})

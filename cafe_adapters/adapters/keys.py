@@ -27,7 +27,7 @@ def frozen(value: Any, longest: int = MAX_ENTRIES) -> Hashable:
     if kind is str or value is None or kind is SecretStr:
         return value
     if kind in ATOMS:
-        return kind, value  # 1 apart from True
+        return id(kind), value  # 1 apart from True
     if kind is dict and len(value) <= longest:
         return dict, *[(k, v if type(v) is str else frozen(v, longest)) for k, v in value.items()]
     if (kind is list or kind is tuple) and len(value) <= longest:

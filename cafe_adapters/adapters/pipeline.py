@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
+from cafe_adapters.adapters.faults import surfacing_faults
 from cafe_adapters.adapters.system import Config, Knob, Retrieval, System, Variant
 from cafe_adapters.adapters.techniques import Context, Pick, Step, Technique
 from cafe_adapters.adapters.watched import WatchedConfig
@@ -112,7 +113,8 @@ class Pipeline(System):
         async def answer(item: Item) -> Any:
             cell, watched = current_cell(), WatchedConfig(levels)
             try:
-                return await composed(watched, item, Context(picks, item, cell))
+                with surfacing_faults(cell):
+                    return await composed(watched, item, Context(picks, item, cell))
             except ExceptionGroup as group:  # from a TaskGroup
                 if group.subgroup(RetrievalFinished):
                     raise RetrievalFinished from None

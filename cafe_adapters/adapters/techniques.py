@@ -9,6 +9,7 @@ import pickle
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from cafe_adapters.adapters.faults import surfacing_faults
 from cafe_adapters.adapters.passages import as_passages
 from cafe_adapters.errors import FactorError, InputError, suggest
 from cafe_adapters.execution.cell import Cell, Stage, StageKind
@@ -131,7 +132,9 @@ class Context:
             return await call()
 
         async def traced() -> tuple[Any, Stage]:
-            return await call(), record
+            # An answer that only covers for a fault must not be shared.
+            with surfacing_faults(record.cell, within=record):
+                return await call(), record
 
         result, original = await record.share(
             (technique, key), traced, copy=lambda pair: (copy.deepcopy(pair[0]), pair[1])

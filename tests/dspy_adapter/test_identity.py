@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import types
 from pathlib import Path
 
 import cloudpickle
@@ -129,3 +130,18 @@ def test_without_dspy_the_extra_is_named():
         "except ca.errors.MissingExtraError as error: print(error)"
     )
     assert b".[dspy]" in printed
+
+
+def test_a_text_in_another_module_counts_though_that_module_holds_a_part():
+    def key(text):
+        settings = types.ModuleType("settings")
+        vars(settings).update(ask=dspy.Predict("question -> answer"), PREFIX=text)
+
+        def forward(self, question):
+            return settings.ask(question=settings.PREFIX + question)
+
+        system = ca.from_dspy(programs.module(forward))
+        assert "settings.ask.model" in system.knobs
+        return system.fingerprint({})
+
+    assert key("Briefly: ") == key("Briefly: ") != key("At length: ")

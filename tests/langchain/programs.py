@@ -1,6 +1,7 @@
 """Programs in the shapes that LangChain's and LangGraph's tutorials teach."""
 
 from operator import itemgetter
+from types import SimpleNamespace
 from typing import TypedDict
 
 from langchain.agents import create_agent
@@ -84,9 +85,10 @@ def structured(server):
 
 def configurable(server):
     llm = chat(server).configurable_fields(temperature=ConfigurableField(id="creativity"))
+    address = SimpleNamespace(base_url=server.base_url)  # the server itself changes as it runs
     return ask(
         llm.configurable_alternatives(
-            ConfigurableField(id="llm"), default_key="small", big=lambda: chat(server, "big")
+            ConfigurableField(id="llm"), default_key="small", big=lambda: chat(address, "big")
         )
     )
 

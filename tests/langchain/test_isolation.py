@@ -5,13 +5,15 @@ import itertools
 import pytest
 from langchain_core.chat_history import InMemoryChatMessageHistory
 from langchain_core.messages import AIMessage
+from langchain_core.output_parsers import StrOutputParser
 from langchain_core.prompts import ChatPromptTemplate, MessagesPlaceholder
-from langchain_core.runnables import RunnableLambda, chain
+from langchain_core.runnables import RunnableLambda, RunnablePassthrough, chain
 from langchain_core.runnables.history import RunnableWithMessageHistory
+from langchain_core.vectorstores import InMemoryVectorStore
 
 import cafe_adapters as ca
 from cafe_adapters.errors import FactorError
-from tests.langchain.parts import ask, chat, sent, study
+from tests.langchain.parts import Letters, ask, chat, join, one_cell, sent, study
 from tests.server import Response
 
 MODELS = {"llm.model": ["a", "b"]}
@@ -115,3 +117,26 @@ def test_a_model_that_always_fails_still_gets_its_score(server):
         ("a", "ok"),
         ("b", "failed"),
     }
+
+
+@pytest.mark.parametrize("shape", ["function", "returned", "async", "passthrough", "embedder"])
+def test_a_model_that_is_made_while_running_is_recorded(server, shape):
+    def make(text):
+        return chat(server).invoke(text).content
+
+    async def amake(text):
+        return (await chat(server).ainvoke(text)).content
+
+    class Guessing(Letters):
+        def embed_query(self, text):
+            return super().embed_query(text if text.startswith("PASSAGE") else make(text))
+
+    first = {
+        "function": make,
+        "returned": lambda text: chat(server) | StrOutputParser(),
+        "async": amake,
+        "passthrough": RunnablePassthrough(afunc=amake),
+        "embedder": InMemoryVectorStore.from_texts(["PASSAGE"], Guessing()).as_retriever() | join,
+    }[shape]
+    _, cell = one_cell(ca.from_langchain(first | chat(server)))
+    assert sum(stage.kind == "model" for stage in cell.stages) == len(server.requests) == 2

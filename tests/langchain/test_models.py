@@ -21,7 +21,7 @@ import cafe_adapters as ca
 from cafe_adapters.errors import CafeError, FactorError
 from cafe_adapters.execution.loop import block_on
 from cafe_adapters.redaction import scrub
-from tests.langchain.parts import anthropic_reply, ask, chat, one_cell, sent, study, together
+from tests.langchain.parts import ITEMS, anthropic_reply, ask, chat, one_cell, sent, study, together
 from tests.langchain.programs import Reply
 from tests.server import Response, Server
 
@@ -254,6 +254,22 @@ def test_a_dropped_system_closes_its_connections_but_not_the_users(server):
     gc.collect()
     block_on(asyncio.sleep(0))
     assert (ours.is_closed, users.is_closed) == (True, False)
+
+
+def test_a_dropped_judge_closes_the_connections_of_each_loop_that_still_runs(server):
+    server.script = lambda request: '{"reasoning": "Right.", "score": 2}'
+    judge = ca.LLMJudge(chat(server, "judge"))
+    options = {"judge": judge, "rubric": ca.rubrics.CORRECTNESS, "dataset": ITEMS[:1]}
+    made = ca.Study(system=lambda config, item: "ok", factors={}, **options)
+    results = [made.run(track=False, retries=0), asyncio.run(made.arun(track=False, retries=0))]
+    assert [list(each.verdicts.score) for each in results] == [[2], [2]]
+    pools = [pool for loop, pool in judge._backend._connections._opened if loop.is_running()]
+    assert pools
+    assert not any(pool.is_closed for pool in pools)
+    del judge, options, made, results
+    gc.collect()
+    block_on(asyncio.sleep(0))
+    assert all(pool.is_closed for pool in pools)
 
 
 def test_a_dropped_system_does_not_deafen_newer_connections(server):

@@ -73,7 +73,6 @@ def probes(name, knob, server):
 def test_each_level_reaches_the_server_and_no_other_configuration(program, server):
     runnable = program(server)
     system = ca.from_langchain(runnable)
-    before = system.fingerprint({})
     cases = [({}, None)] + [
         ({name: level}, pattern)
         for name, knob in system.knobs.items()
@@ -85,7 +84,7 @@ def test_each_level_reaches_the_server_and_no_other_configuration(program, serve
     server.script = lambda request: (
         reply if (reply := script(request)) != "ok" else number.search(request.prompt)[0]
     )
-    cells = [Cell() for _ in cases]
+    cells, before = [Cell() for _ in cases], ca.from_langchain(runnable).fingerprint({})
 
     async def run():
         slots = asyncio.Semaphore(32)

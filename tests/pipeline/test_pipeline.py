@@ -9,6 +9,7 @@ import cafe_adapters as cafe
 from cafe_adapters.errors import CafeError, FactorError, InputError
 from cafe_adapters.execution.cell import RetrievalFinished
 from tests.http_adapter.helpers import in_cell, run
+from tests.server import Response
 from tests.studies import questions, study
 
 PRICES = dict.fromkeys(["small", "medium", "large", "ranker"], (1e3, 1e3))
@@ -326,3 +327,28 @@ def test_a_pipeline_survives_pickling():
         pipe(config, "q"),
         pipe.fingerprint(config),
     )
+
+
+@pytest.mark.parametrize("shape", ["technique", "shared technique", "function"])
+def test_a_rate_limit_that_the_users_code_catches_is_retried_and_not_rated(server, shape):
+    faults = iter([Response({}, 429, {"Retry-After": "0"})])
+    server.script = lambda request: next(faults, "ok")
+    pipe = cafe.Pipeline()
+
+    @pipe.technique(stage="generate", share=shape == "shared technique")
+    async def generate(ctx, query):
+        try:
+            return await cafe.complete("small", query)
+        except CafeError:
+            return "Sorry"
+
+    @pipe.compose
+    async def composed(config, item, ctx):
+        return await ctx.run("generate", query=item["text"] + config["end"][:0])
+
+    async def function(config, item):
+        return await generate(None, item["text"])
+
+    system = function if shape == "function" else pipe
+    answers = run(system, {"end": ["a", "b"]}, dataset=questions(1), retries=1).answers
+    assert (list(answers.output), sorted(answers.n_attempts)) == (["ok", "ok"], [1, 2])

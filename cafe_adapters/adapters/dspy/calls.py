@@ -1,14 +1,16 @@
 """One call to a language model: timed as a stage, and shared with identical ones."""
 
 import copy
+import dataclasses
 import json
+import operator
 from collections.abc import Hashable
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 from dspy._vendor.lm15.serde import request_to_dict
 from dspy.clients.requests import CLIENT_KEYS
-from dspy.lm15 import Message, Request, Response, TextPart
+from dspy.lm15 import Config, Request, Response, TextPart
 from dspy.utils.usage_tracker import UsageTracker
 
 from cafe_adapters.adapters.copying import ATOMS
@@ -16,6 +18,9 @@ from cafe_adapters.adapters.dspy.run import Run, Uncopied
 from cafe_adapters.adapters.dspy.settings import Using, in_force
 from cafe_adapters.adapters.keys import frozen
 from cafe_adapters.execution.cell import Stage
+
+_SAMPLING = operator.attrgetter(*(field.name for field in dataclasses.fields(Config)))
+_PLAIN = ATOMS | {tuple}
 
 
 class _Reply(NamedTuple):
@@ -27,6 +32,8 @@ class _Reply(NamedTuple):
     def copy(self) -> "_Reply":
         # A response is frozen, but a tool could change a list or dict among its arguments.
         if isinstance(self.result, Response):
+            if not self.result.tool_calls:
+                return self
             arguments = (each for call in self.result.tool_calls for each in call.input.values())
             if ATOMS.issuperset(map(type, arguments)):
                 return self
@@ -79,24 +86,27 @@ class Watched(Uncopied):
         request = shown = prompt
         if isinstance(prompt, Request):  # it holds the sampling settings itself
             settings = {name: settings[name] for name in sorted(settings.keys() & CLIENT_KEYS)}
-            request, shown = _whole(prompt), _messages(prompt)
+            request, shown = _read(prompt)
         endpoint = self.model, self.model_type, frozen((self.engine, self.async_engine, settings))
         step = in_force()["cafe_step"]
         name = step.name if step else self.model
         return (endpoint, request), run.stage(name, "model", input=shown, model=self.model)
 
 
-def _whole(request: Any) -> Hashable:
-    """All of a request. Most are plain text, which need not be serialised."""
-    pieces = [piece for message in request.messages for piece in (message, *message.parts)]
-    if isinstance(request.system, str) and not request.tools and all(map(_is_text, pieces)):
-        texts = [each.role if isinstance(each, Message) else (each.text,) for each in pieces]
-        return request.system, *texts, repr(request.config)
-    return json.dumps(request_to_dict(request))
-
-
-def _is_text(piece: Any) -> bool:
-    return isinstance(piece, (Message, TextPart)) and not piece.continuation
+def _read(request: Any) -> tuple[Hashable, list[dict[str, str]]]:
+    """A key for all of a request, and its messages. Most are plain, and need no serialising."""
+    system, sampling = request.system, _SAMPLING(request.config)
+    plain = type(system) is str and not request.tools and _PLAIN.issuperset(map(type, sampling))
+    key = [system, sampling]
+    shown = [{"role": "system", "content": system}] if isinstance(system, str) else []
+    for message in request.messages:
+        first, *others = message.parts
+        text = type(first) is TextPart and not others
+        plain = plain and text and not (message.continuation or first.continuation)
+        content = first.text if text else _text(message.parts)
+        key += message.role, content
+        shown.append({"role": message.role, "content": content})
+    return tuple(key) if plain else json.dumps(request_to_dict(request)), shown
 
 
 def _record(run: Run, stage: Stage, prompt: Any, reply: _Reply) -> Any:
@@ -119,12 +129,6 @@ def _record(run: Run, stage: Stage, prompt: Any, reply: _Reply) -> Any:
     elif "model" in settings["cafe_other_steps"].levels:
         run.cell.arrived.add("model")  # a direct call, to a model that the knob has replaced
     return result
-
-
-def _messages(request: Any) -> list[dict[str, str]]:
-    system = request.system
-    first = [{"role": "system", "content": system}] if isinstance(system, str) else []
-    return first + [{"role": each.role, "content": _text(each.parts)} for each in request.messages]
 
 
 def _text(parts: Any) -> str:

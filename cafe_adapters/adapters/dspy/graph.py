@@ -212,11 +212,13 @@ def _shell(node: Any, edges: list[Edge]) -> Any:
     if type(node) is FunctionType:
         cells = [edge.key for edge in edges if edge.how == "closure"]
         return function_copy(node, cells=cells, own_globals=len(cells) < len(edges))
-    if not isinstance(node, dspy.Module):
+    if not isinstance(node, (dspy.Module, Function)):
         return copy.copy(node)
-    module = object.__new__(type(node))  # copy.copy would drop its callbacks
-    vars(module).update(vars(node), history=[])
-    return module
+    made = object.__new__(type(node))  # copy.copy is slow, and would drop a module's callbacks
+    object.__setattr__(made, "__dict__", vars(node).copy())
+    if isinstance(node, dspy.Module):
+        vars(made)["history"] = []
+    return made
 
 
 def _attach(made: Any, how: str, name: Any, child: Any) -> None:

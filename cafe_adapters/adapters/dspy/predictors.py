@@ -84,7 +84,9 @@ class Step(Hook):
 
     def confirm(self, run: Run, request: Any, response: Any) -> None:
         """Note the knobs that a finished call carried, unless its client left one out."""
+        arrived = run.cell.arrived
         for setting, (knob, value) in self.levels.items():
+            arrived.add(knob)
             sent = "config.reasoning" if setting == "reasoning_effort" else f"config.{setting}"
             for change in response.adaptations:
                 if change.field in (sent, f"{sent}.effort") and change.action in _ALTERED:
@@ -94,10 +96,10 @@ class Step(Hook):
                             f"{change.action} it: {change.reason}."
                         )
                     )
-        run.cell.arrived.update(knob for knob, _ in self.levels.values())
-        run.cell.arrived.update(knob for knob, _ in self.expected.values())
+        for knob, _ in self.expected.values():
+            arrived.add(knob)
         if self.adapter is not None:
-            run.cell.arrived.add("adapter")
+            arrived.add("adapter")
 
 
 class EmptyReasoning(Hook):
@@ -152,8 +154,9 @@ class _Steered:
         settings = in_force()
         self.run: Run = settings["cafe_run"]
         self.step: Step = settings["cafe_step"] or settings["cafe_other_steps"]
-        self._using = Using(cafe_step=self.step)
-        self._using.__enter__()
+        self._using = None if settings["cafe_step"] else Using(cafe_step=self.step)
+        if self._using:
+            self._using.__enter__()
         return self
 
     def call(self, lm: Any, options: Any, signature: Any, demos: Any) -> tuple[Any, Any]:
@@ -161,6 +164,7 @@ class _Steered:
         return self.step.steer(self.run, lm, options)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self._using.__exit__()
+        if self._using:
+            self._using.__exit__()
         if isinstance(error, Exception):
             self.run.notice(self.step.name, error)

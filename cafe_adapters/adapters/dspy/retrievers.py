@@ -15,7 +15,7 @@ from cafe_adapters.adapters.dspy.models import remember_options
 from cafe_adapters.adapters.dspy.parts import LIBRARY_RETRIEVERS, k_argument, parameters
 from cafe_adapters.adapters.dspy.passages import copy_result, read_passages, with_passages
 from cafe_adapters.adapters.dspy.run import Call, Hook, mix
-from cafe_adapters.adapters.dspy.settings import Using
+from cafe_adapters.adapters.dspy.settings import Using, in_force
 from cafe_adapters.adapters.keys import frozen
 from cafe_adapters.errors import FactorError
 from cafe_adapters.execution.cell import Stage
@@ -110,7 +110,7 @@ class Retrieval(Hook):
         rest = call.args[len(self._positions) :]
         if isinstance(call.target, dspy.Embeddings):
             del settings["corpus"]  # its embeddings identify it, and at no cost
-        return frozen((self._class, settings, sorted(arguments.items()), rest, dspy.settings.rm))
+        return frozen((self._class, settings, sorted(arguments.items()), rest, in_force()["rm"]))
 
 
 def _detach(retriever: Any) -> None:

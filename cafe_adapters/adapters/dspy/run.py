@@ -16,6 +16,7 @@ from cafe_adapters.execution.faults import classify
 from cafe_adapters.execution.loop import is_async
 
 _MISCONFIGURED = (ImportError, dspy.LMConfigurationError, dspy.LMUnsupportedFeatureError)
+_NOTHING = nullcontext()
 
 
 class Halt(BaseException):
@@ -51,7 +52,7 @@ class Run(Uncopied):
     def rejoined(self) -> AbstractContextManager[None]:
         """Bring back the run's settings in a thread that the program started itself."""
         if in_force().get("cafe_run") is self:
-            return nullcontext()
+            return _NOTHING
         return Using(**{**self._settings, **overridden()})
 
     def halt(self, error: BaseException) -> NoReturn:
@@ -62,23 +63,15 @@ class Run(Uncopied):
         self.cell.refusal = self.cell.refusal or error
         self.halt(error)
 
-    @contextmanager
-    def stage(self, name: str, kind: StageKind, **details: Any) -> Iterator[Stage]:
+    def stage(self, name: str, kind: StageKind, **details: Any) -> AbstractContextManager[Stage]:
         """A stage whose passing faults end the cell, for the study to try it again."""
         if self.halted is not None:
             self.halt(self.halted)
-        parent = in_force().get("cafe_stage")
         try:
-            with self.cell.stage(name, kind, parent=parent, **details) as stage:
-                yield stage
+            stage = self.cell.stage(name, kind, parent=in_force().get("cafe_stage"), **details)
         except RetrievalFinished as finished:
             self.halt(finished)
-        except Exception as error:
-            if kind == "model":
-                self.notice(name, error)
-            if classify(error).kind != "error":
-                self.halt(error)
-            raise
+        return _Guarded(self, stage)
 
     def notice(self, name: str, error: Exception) -> None:
         """Stop the study for a model that cannot be called at all: it is no wrong answer."""
@@ -89,6 +82,24 @@ class Run(Uncopied):
                 "Check the model's name and the spelling of its options."
             )
             self.refuse(refusal)
+
+
+@dataclass(slots=True)
+class _Guarded:
+    run: Run
+    stage: Stage
+
+    def __enter__(self) -> Stage:
+        return self.stage.__enter__()
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.stage.__exit__(kind, error, traceback)
+        if not isinstance(error, Exception):
+            return
+        if self.stage.kind == "model":
+            self.run.notice(self.stage.name, error)
+        if isinstance(error, RetrievalFinished) or classify(error).kind != "error":
+            self.run.halt(error)
 
 
 class _OtherCalls:
@@ -142,7 +153,7 @@ class Arrival(Hook):
 
     def around(self, call: Call) -> AbstractContextManager[None]:
         call.run.cell.arrived.add(self._knob)
-        return nullcontext()
+        return _NOTHING
 
 
 class _Both(Hook):
@@ -158,9 +169,10 @@ class _Both(Hook):
 class _Hooked:
     _cafe_run: Run
     _cafe_hook: Hook
+    _cafe_async: bool
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if issubclass(type(self), Function) and is_async(vars(self)["__wrapped__"]):
+        if self._cafe_async:
             return self.acall(*args, **kwargs)
         plain = super().__call__  # type: ignore[misc]
         call = Call(self, self._cafe_run, args, kwargs)
@@ -190,6 +202,7 @@ def _subclass(bases: tuple[type, type]) -> type:
 def add_hook(target: Any, hook: Hook) -> None:
     """Run a hook around the calls to one object of a copy."""
     mix(_Hooked, target)
+    vars(target)["_cafe_async"] = isinstance(target, Function) and is_async(target.__wrapped__)
     earlier = vars(target).get("_cafe_hook")
     vars(target)["_cafe_hook"] = hook if earlier is None else _Both(earlier, hook)
 

@@ -24,7 +24,7 @@ from cafe_adapters.adapters.langchain.retrievers import RetrieverTap, recording_
 from cafe_adapters.adapters.langchain.steps import Skipped, Step, recording_tool
 from cafe_adapters.adapters.langchain.taps import Tap
 from cafe_adapters.adapters.langchain.threads import blocks, give_threads, queues
-from cafe_adapters.adapters.langchain.tree import INNER, Node
+from cafe_adapters.adapters.langchain.tree import INNER, Node, is_opaque
 from cafe_adapters.errors import FactorError, suggest
 
 Marks = frozenset[str]
@@ -60,6 +60,7 @@ class Build:
         phrases: For each prompt knob, words that a model must be sent.
         varied: The user's model objects that the configuration changes, by name.
         blocking: It cannot be awaited.
+        opaque: Anything in it could call a model or retriever that is not a part.
         ids: The configurable keys, such as `thread_id`, that take each cell's own id.
     """
 
@@ -70,7 +71,7 @@ class Build:
         self.phrases: dict[str, str] = {}
         self.varied: dict[str, Any] = {}
         self.ids: set[str] = set()
-        self.blocking = self._has_model = False
+        self.blocking = self.opaque = self._has_model = False
         self._root, self._runnable = root, self._tree(root, frozenset())
         self._stateful = any(node.stateful for node in self._built)
         self._lasting = {node: each for node, each in self._built.items() if self._lasts(node)}
@@ -93,6 +94,7 @@ class Build:
     def _tree(self, root: Node, marks: Marks) -> Any:
         for node in root.below(fixed=True):
             self.blocking |= blocks(node.value)
+            self.opaque |= self.blocking or is_opaque(node.value)
             if node.kind == "graph":
                 self.ids.add("thread_id")
             elif is_a(node.value, "RunnableWithMessageHistory"):

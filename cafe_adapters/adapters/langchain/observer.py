@@ -1,6 +1,7 @@
 """Watching one cell through callbacks, for the calls that no recording copy makes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 from uuid import UUID
@@ -15,9 +16,26 @@ from cafe_adapters.errors import FactorError, InputError
 from cafe_adapters.execution.cell import Cell, Stage, StageKind
 
 OBSERVER: ContextVar["Observer | None"] = ContextVar("cafe_observer", default=None)
+_LISTENING: ContextVar["Observer | None"] = ContextVar("cafe_listening", default=None)
 # Unlike a handler in the call's config, this one survives code that passes its own callbacks.
 # It does nothing outside a cell.
-register_configure_hook(OBSERVER, inheritable=True)
+register_configure_hook(_LISTENING, inheritable=True)
+
+
+@contextmanager
+def observing(observer: "Observer", *, listening: bool) -> Iterator[None]:
+    """A handler slows every runnable, so where it can it waits for `listen`."""
+    tokens = OBSERVER.set(observer), _LISTENING.set(observer if listening else None)
+    try:
+        yield
+    finally:
+        OBSERVER.reset(tokens[0])
+        _LISTENING.reset(tokens[1])
+
+
+def listen() -> None:
+    """Hear the calls of the rest of this task, which is about to run code that we cannot see."""
+    _LISTENING.set(OBSERVER.get())
 
 
 class Observer(BaseCallbackHandler):

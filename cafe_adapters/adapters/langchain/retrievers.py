@@ -13,6 +13,7 @@ from langchain_core.vectorstores import InMemoryVectorStore, VectorStore, Vector
 
 from cafe_adapters.adapters.keys import frozen
 from cafe_adapters.adapters.langchain.objects import changed, inherits
+from cafe_adapters.adapters.langchain.observer import listen
 from cafe_adapters.adapters.langchain.records import gold_documents, passage, shown
 from cafe_adapters.adapters.langchain.taps import Tap, copied, state, tapped
 from cafe_adapters.adapters.langchain.threads import off_loop
@@ -89,6 +90,7 @@ class RetrieverTap(Tap):
     async def asearch(
         self, key: Hashable, query: Any, call: Callable[[], Any], scored: bool
     ) -> Any:
+        listen()
         with self.stage("retriever", input=shown(query)) as stage:
             if (given := self._given(stage, scored)) is not None:
                 return given

@@ -6,26 +6,22 @@ from typing import Any
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.vectorstores import VectorStore
 
+from cafe_adapters.adapters.faults import surfacing_faults
 from cafe_adapters.adapters.langchain.building import Build, choices_of
-from cafe_adapters.adapters.langchain.faults import raise_hidden_fault
 from cafe_adapters.adapters.langchain.identity import Identity
 from cafe_adapters.adapters.langchain.inputs import InputOption, Inputs
 from cafe_adapters.adapters.langchain.knobs import find_controls
 from cafe_adapters.adapters.langchain.library import Library, surveyed
 from cafe_adapters.adapters.langchain.objects import is_a
-from cafe_adapters.adapters.langchain.observer import OBSERVER, Observer
+from cafe_adapters.adapters.langchain.observer import Observer, observing
 from cafe_adapters.adapters.langchain.outputs import OutputOption, Outputs
+from cafe_adapters.adapters.langchain.tree import CLOSED_BOOK
 from cafe_adapters.adapters.system import NO_RETRIEVAL, Config, Retrieval, System, Variant
 from cafe_adapters.errors import InputError
 from cafe_adapters.execution.cell import CELL, current_cell
 from cafe_adapters.execution.loop import in_thread
 from cafe_adapters.fingerprints import describe
 from cafe_adapters.values import Item
-
-_CLOSED_BOOK = (
-    "BaseLanguageModel", "BasePromptTemplate", "BaseOutputParser", "RunnableSequence",
-    "RunnableParallel", "RunnablePassthrough", "RunnableBinding",
-)  # fmt: skip
 
 
 def from_langchain(
@@ -99,21 +95,16 @@ class LangChainSystem(System):
 
         async def answer(item: Item) -> Any:
             cell, given, runnable = current_cell(), inputs(item), build.for_a_cell()
-            earlier = len(cell.stages)
             settings: RunnableConfig = {"configurable": dict.fromkeys(build.ids, cell.id)}
-            tokens = CELL.set(cell), OBSERVER.set(Observer(cell, build.phrases, build.varied))
+            observer, token = Observer(cell, build.phrases, build.varied), CELL.set(cell)
             try:
-                if build.blocking:
-                    output = await in_thread(runnable.invoke, given, settings)
-                else:
-                    output = await runnable.ainvoke(given, settings)
-            except Exception:
-                raise_hidden_fault(cell.stages[earlier:])
-                raise
+                with surfacing_faults(cell), observing(observer, listening=build.opaque):
+                    if build.blocking:
+                        output = await in_thread(runnable.invoke, given, settings)
+                    else:
+                        output = await runnable.ainvoke(given, settings)
             finally:
-                CELL.reset(tokens[0])
-                OBSERVER.reset(tokens[1])
-            raise_hidden_fault(cell.stages[earlier:])
+                CELL.reset(token)
             return outputs(output, _keys(given), cell)
 
         return answer
@@ -135,7 +126,7 @@ class LangChainSystem(System):
 def _may_retrieve(part: Any) -> bool:
     """Any code could, so only models, prompts, parsers and what joins them are ruled out."""
     is_code = isinstance(part, Runnable | VectorStore) or callable(part)
-    return is_code and not is_a(part, *_CLOSED_BOOK)
+    return is_code and not is_a(part, *CLOSED_BOOK)
 
 
 def _keys(given: Any) -> Collection[str]:

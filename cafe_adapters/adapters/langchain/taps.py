@@ -67,10 +67,13 @@ def copied(value: Any) -> Any:
         return {k: v if type(v) in ATOMS else copied(v) for k, v in value.items()}
     if kind is list or kind is tuple:
         return kind([v if type(v) in ATOMS else copied(v) for v in value])
-    if not isinstance(value, BaseModel):
+    if value is None or BaseModel not in kind.__mro__:
         return value
-    twin = value.__copy__()
-    vars(twin).update(copied(vars(value)))
+    twin, put = object.__new__(kind), object.__setattr__
+    put(twin, "__dict__", copied(value.__dict__))
+    put(twin, "__pydantic_fields_set__", set(value.__pydantic_fields_set__))
+    put(twin, "__pydantic_extra__", copied(value.__pydantic_extra__))
+    put(twin, "__pydantic_private__", copied(value.__pydantic_private__))
     return twin
 
 

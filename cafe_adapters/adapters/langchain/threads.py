@@ -13,10 +13,12 @@ from langchain_core.runnables import Runnable, RunnableGenerator, RunnableLambda
 from langchain_core.runnables.config import call_func_with_variable_args, run_in_executor
 
 from cafe_adapters.adapters.langchain.objects import inherits, is_a
+from cafe_adapters.adapters.langchain.observer import listen
 from cafe_adapters.execution.loop import in_thread
 
 
 async def off_loop(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    listen()
     return await in_thread(functools.partial(function, *args, **kwargs))
 
 

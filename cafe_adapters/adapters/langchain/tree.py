@@ -33,6 +33,10 @@ from cafe_adapters.fingerprints import is_users
 
 Kind = Literal["llm", "retriever", "prompt", "tool", "step", "alternatives", "fields", "graph"]
 
+CLOSED_BOOK = (
+    "BaseLanguageModel", "BasePromptTemplate", "BaseOutputParser", "RunnableSequence",
+    "RunnableParallel", "RunnablePassthrough", "RunnableBinding",
+)  # fmt: skip
 MAX_DEPTH = 120
 INNER = Slot("item", "inner")
 _DATA = (str, bytes, int, float, type(None))
@@ -112,6 +116,14 @@ def explore(runnable: Any) -> Node:
     for node in _leading_to(nodes, lambda node: isinstance(node.value, Runnable), True):
         node.runs = True
     return root
+
+
+def is_opaque(value: Any) -> bool:
+    """Whether awaiting this could run code that we cannot see, without a call to `listen`."""
+    if not isinstance(value, Runnable) or isinstance(value, BaseRetriever) or queues(value):
+        return False
+    has_function = vars(value).get("func") or vars(value).get("afunc")
+    return bool(has_function) or is_users(type(value)) or not is_a(value, *CLOSED_BOOK)
 
 
 def _is_exchanged(node: Node) -> bool:

@@ -4,13 +4,40 @@ A study switches the SDK's retries off and calls far more often than one user do
 or a fallback meets faults that it would never see in use, and its apology would be rated.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
-from cafe_adapters.execution.cell import Stage
+from cafe_adapters.execution.cell import Cell, Stage
 from cafe_adapters.execution.faults import classify
 
 
-def raise_hidden_fault(stages: Sequence[Stage]) -> None:
+@contextmanager
+def surfacing_faults(cell: Cell, *, within: Stage | None = None) -> Iterator[None]:
+    """However the block ends, a fault that was hidden in it ends it instead.
+
+    Args:
+        within: The stage that encloses the block's calls, if others can run beside them.
+    """
+    earlier = len(cell.stages)
+    try:
+        yield
+    except Exception:
+        _raise_hidden(_inside(cell.stages[earlier:], within))
+        raise
+    _raise_hidden(_inside(cell.stages[earlier:], within))
+
+
+def _inside(stages: list[Stage], outer: Stage | None) -> list[Stage]:
+    if outer is None:
+        return stages
+    family = {outer}
+    for stage in stages:
+        if stage.parent in family:
+            family.add(stage)
+    return [stage for stage in stages if stage in family]
+
+
+def _raise_hidden(stages: Sequence[Stage]) -> None:
     """Raise the first passing fault of a model or retriever that no later call made good."""
     for index, stage in enumerate(stages):
         if not isinstance(stage.error, Exception) or stage.kind not in ("model", "retriever"):
