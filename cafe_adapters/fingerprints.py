@@ -1,25 +1,29 @@
 """Content keys: what makes a stored answer or verdict the same one, or a stale one."""
 
-import dis
 import functools
 import inspect
 import json
+import re
 import sys
 import sysconfig
-from collections.abc import Iterator, Mapping
+from argparse import Namespace
+from collections.abc import Iterable, Mapping
 from enum import Enum
 from hashlib import blake2b
 from pathlib import PurePath
-from types import CodeType, FunctionType, MethodType
+from string import Template
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, TypeGuard
 
-from cafe_adapters.redaction import is_secret_name
+from cafe_adapters.bytecode import Chain, uses
+from cafe_adapters.redaction import holds_secret, without_credentials
 
 _SCALARS = (str, int, float, bool, type(None))
+_CONTAINERS = (list, dict, set)
+_RECORDS = (SimpleNamespace, Namespace)
+_VALUES = (*_SCALARS, *_RECORDS, tuple, frozenset, Enum, PurePath, re.Pattern, Template)
 _DEPTH = 12
 _LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
-_STORES = {"STORE_GLOBAL", "STORE_DEREF"}
-_MUTATORS = {"append", "add", "extend", "update", "pop", "popleft", "setdefault", "remove", "clear"}
 # Library objects hold clients, caches and counters. Only these say what one does.
 _SETTINGS = (
     "model", "model_name", "temperature", "k", "template", "kwargs", "config",
@@ -43,48 +47,203 @@ def describe(value: Any) -> Any:
 
     It is made to be digested, not shown. Secrets are left out, so a new key changes nothing.
     """
-    return _describe(value, ())
-
-
-def is_users(thing: type | FunctionType) -> bool:
-    """Whether a class or function is the user's own code, not an installed library's."""
-    module = thing.__module__ or ""
-    if module.partition(".")[0] in ("cafe_adapters", *sys.stdlib_module_names):
-        return False
-    return not (getattr(sys.modules.get(module), "__file__", None) or "").startswith(_LIBRARIES)
-
-
-def _describe(value: Any, above: tuple[int, ...]) -> Any:
-    if isinstance(value, Enum | PurePath | bytes):
-        return str(value)
-    if isinstance(value, _SCALARS):
+    if isinstance(value, _SCALARS) and not isinstance(value, Enum):
         return value
-    if id(value) in above or len(above) > _DEPTH:
-        return type(value).__name__
-    inner = functools.partial(_describe, above=(*above, id(value)))
-    if isinstance(value, Mapping):
-        pairs = [(k, v) for k, v in value.items() if not (isinstance(k, str) and is_secret_name(k))]
-        return {"items": sorted(([inner(k), inner(v)] for k, v in pairs), key=lambda p: repr(p[0]))}
-    if isinstance(value, list | tuple):
-        return [inner(each) for each in value]
-    if isinstance(value, set | frozenset):
-        return sorted(map(inner, value), key=repr)
-    if isinstance(value, CodeType):
-        return [value.co_code.hex(), value.co_names, inner(value.co_consts)]
-    if isinstance(value, functools.partial):
-        return inner([value.func, value.args, value.keywords])
-    if isinstance(value, MethodType):
-        return inner([value.__func__, value.__self__])
-    if isinstance(value, FunctionType):
-        if not is_users(value):
-            return value.__qualname__
-        parts = [value.__code__, value.__defaults__, value.__kwdefaults__, _constants(value)]
-        return inner(parts)
-    if isinstance(value, type):
-        # The docstring of a schema or a signature goes into the prompt.
-        schema = [value.__doc__, list(value.model_fields)] if _is_schema(value) else None
-        return [value.__qualname__, inner(_methods(value)), schema]
-    return [inner(type(value)), inner(_attributes(value))]
+    walk = _Walk(set())
+    described = walk.describe(value, ())
+    # One function can read a cache that another, met later, fills.
+    return _Walk(walk.state).describe(value, ()) if walk.state & walk.taken else described
+
+
+def is_users(thing: type | FunctionType | ModuleType) -> bool:
+    """Whether a class, function or module is the user's own code, not an installed library's."""
+    module = thing.__name__ if isinstance(thing, ModuleType) else thing.__module__ or ""
+    package = module.partition(".")[0]
+    if package == "cafe_adapters" or package in sys.stdlib_module_names:
+        return False
+    file = getattr(sys.modules.get(module), "__file__", None) or ""
+    return not (file.startswith(_LIBRARIES) or "site-packages" in file or "dist-packages" in file)
+
+
+class _Walk:
+    """One description. It leaves out state, which changes while the behaviour does not.
+
+    Attributes:
+        state: The counters, logs and caches: a container's id, or a variable's home and name.
+        taken: What has been described, in the same terms.
+    """
+
+    def __init__(self, state: set[Any]) -> None:
+        self.state = state
+        self.taken: set[Any] = set()
+
+    def describe(self, value: Any, above: tuple[int, ...]) -> Any:
+        if isinstance(value, Enum | PurePath | bytes):
+            return str(value)
+        if isinstance(value, _SCALARS):
+            return without_credentials(value) if isinstance(value, str) else value
+        if id(value) in above or len(above) > _DEPTH or id(value) in self.state:
+            return type(value).__name__
+        self.taken.add(id(value))
+        inner = functools.partial(self.describe, above=(*above, id(value)))
+        if isinstance(value, Mapping):
+            pairs = [[inner(k), inner(v)] for k, v in value.items() if not holds_secret(k, v)]
+            return {"items": sorted(pairs, key=lambda pair: repr(pair[0]))}
+        if isinstance(value, list | tuple):
+            return [inner(each) for each in value]
+        if isinstance(value, set | frozenset):
+            return sorted(map(inner, value), key=repr)
+        if isinstance(value, re.Pattern):
+            return inner([value.pattern, value.flags])
+        if isinstance(value, CodeType):
+            return [value.co_code.hex(), value.co_names, inner(value.co_consts)]
+        if isinstance(value, functools.partial):
+            return inner([value.func, value.args, value.keywords])
+        if isinstance(value, MethodType):
+            return inner([value.__func__, value.__self__])
+        if isinstance(value, FunctionType):
+            if not is_users(value):
+                return value.__qualname__
+            defaults = value.__defaults__, value.__kwdefaults__
+            return inner([value.__code__, *defaults, self._constants(value)])
+        if isinstance(value, type):
+            # The docstring of a schema or a signature goes into the prompt.
+            schema = [value.__doc__, list(value.model_fields)] if _is_schema(value) else None
+            return [value.__qualname__, inner(self._class_members(value)), schema]
+        return [inner(type(value)), inner(self._attributes(value))]
+
+    def _class_members(self, cls: type) -> dict[str, Any]:
+        """Its methods and texts, and whatever else of the class the methods name."""
+        members = _members(cls)
+        functions = [each for each in map(_unwrapped, members.values()) if _is_function(each)]
+        named = set().union(*(uses(each.__code__).attributes for each in functions))
+        changed = _changed_attributes(members)
+        return {
+            name: _unwrapped(member)
+            for name, member in members.items()
+            if _is_function(member)
+            or (isinstance(member, str) and not name.startswith("__"))
+            or (
+                name in named - changed
+                and not name.startswith("__")
+                and self._is_setting(cls, name, _unwrapped(member))
+            )
+        }
+
+    def _attributes(self, value: Any) -> dict[str, Any]:
+        cls = type(value)
+        if hasattr(cls, "fingerprint_parts"):
+            return {"parts": value.fingerprint_parts()}
+        if hasattr(value, "shape") and hasattr(cls, "tolist"):
+            return {"values": value.tolist()}
+        held = dict(getattr(value, "__dict__", {}))
+        if "__wrapped__" in held:
+            return {"wrapped": held["__wrapped__"]}
+        if isinstance(value, _RECORDS) or (is_users(cls) and not hasattr(cls, "model_fields")):
+            members = _members(cls)
+            slots = [name for name, each in members.items() if inspect.ismemberdescriptor(each)]
+            held |= {name: getattr(value, name, None) for name in slots}
+            changed = {*_LOGS, *_changed_attributes(members)}
+            return {
+                name: each
+                for name, each in held.items()
+                if name not in changed
+                and not isinstance(members.get(name), functools.cached_property)
+                and self._is_setting(value, name, each)
+            }
+        # Declared fields are settings; anything else on a library's object is its working state.
+        fields = getattr(cls, "model_fields", None) or getattr(
+            cls, "__dataclass_fields__", _SETTINGS
+        )
+        return {n: held[n] for n in fields if n in held and not self._is_state(value, n)}
+
+    def _constants(self, function: FunctionType) -> dict[str, Any]:
+        """The globals and closure variables that a function reads as settings."""
+        code, names = function.__code__, function.__globals__
+        used = uses(code)
+        homes: dict[str, Any] = {name: names for name in sorted(used.globals) if name in names}
+        held = {name: names[name] for name in homes}
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            try:
+                held[name], homes[name] = cell.cell_contents, cell
+            except ValueError:  # not assigned yet
+                continue
+        if function.__name__ != "__init__":
+            self._note_state(function, held, homes)
+        found = {
+            name: each for name, each in held.items() if self._is_setting(homes[name], name, each)
+        }
+        named: dict[str, set[str]] = {}
+        for *path, name in sorted(used.read):
+            owner = _follow(held, path)
+            found |= {".".join([*path, k]): v for k, v in self._named(owner, name).items()}
+            named.setdefault(".".join(path), set()).add(name)
+        return {
+            name: each
+            for name, each in found.items()
+            if name in used.passed or not _is_only_read(each, named.get(name, set()))
+        }
+
+    def _named(self, owner: Any, name: str) -> dict[str, Any]:
+        """What `owner.name` adds to the description of `owner`, as in `prompts.SYSTEM`."""
+        if isinstance(owner, ModuleType):
+            members = vars(owner) if is_users(owner) else {}
+            names = {name}
+        else:
+            members = _members(owner if isinstance(owner, type) else type(owner))
+            member = members.get(name)
+            getter = member.fget if isinstance(member, property) else None
+            names = {name, *(uses(getter.__code__).attributes if _is_function(getter) else ())}
+            names -= _changed_attributes(members)
+            members = {k: v for k, v in members.items() if not _is_function(v)}
+            if _is_plain_object(owner):
+                members |= vars(owner)
+        found = {k: _unwrapped(members[k]) for k in sorted(names & members.keys()) if k[:2] != "__"}
+        return {k: v for k, v in found.items() if self._is_setting(owner, k, v)}
+
+    def _note_state(
+        self, function: FunctionType, held: dict[str, Any], homes: dict[str, Any]
+    ) -> None:
+        code = function.__code__
+        for *path, name in uses(code).assigned:
+            if (home := _follow(held, path) if path else homes.get(name)) is not None:
+                self.state.add(_variable(home, name))
+        parameters = reversed(code.co_varnames[: code.co_argcount])
+        defaults = dict(zip(parameters, reversed(function.__defaults__ or ()), strict=False))
+        reachable = {**held, **defaults, **(function.__kwdefaults__ or {})}
+        for chain in uses(code).mutated:
+            if isinstance(found := _follow(reachable, chain), _CONTAINERS):
+                self.state.add(id(found))
+
+    def _is_state(self, home: Any, name: str) -> bool:
+        if _variable(home, name) in self.state:
+            return True
+        self.taken.add(_variable(home, name))
+        return False
+
+    def _is_setting(self, home: Any, name: str, value: Any) -> bool:
+        if id(value) in self.state or isinstance(value, ModuleType) or self._is_state(home, name):
+            return False
+        known = isinstance(value, (*_VALUES, *_CONTAINERS)) or _has_fields(value)
+        return known or callable(value) or is_users(type(value))
+
+
+def _has_fields(value: Any) -> bool:
+    return hasattr(type(value), "model_fields") or hasattr(type(value), "__dataclass_fields__")
+
+
+def _is_plain_object(value: Any) -> bool:
+    """A namespace, or an instance of the user's class that does not declare its settings."""
+    if callable(value) or _has_fields(value) or isinstance(value, (Enum, tuple, *_CONTAINERS)):
+        return False
+    return isinstance(value, _RECORDS) or (is_users(type(value)) and hasattr(value, "__dict__"))
+
+
+def _is_only_read(value: Any, names: set[str]) -> bool:
+    """Code that takes `app.url` from an object, and calls no method, depends on nothing else."""
+    if not (names and _is_plain_object(value)):
+        return False
+    return not any(_is_function(_members(type(value)).get(name)) for name in names)
 
 
 def _is_schema(cls: type) -> TypeGuard[Any]:
@@ -93,93 +252,55 @@ def _is_schema(cls: type) -> TypeGuard[Any]:
     )
 
 
-def _methods(cls: type) -> dict[str, Any]:
+def _is_function(value: Any) -> TypeGuard[FunctionType]:
+    return isinstance(value, FunctionType)
+
+
+def _members(cls: type) -> dict[str, Any]:
+    """All that the user's own classes define, among `cls` and its bases."""
+    bases = [base for base in reversed(cls.__mro__) if is_users(base)]
+    return {name: member for base in bases for name, member in vars(base).items()}
+
+
+def _unwrapped(member: Any) -> Any:
+    if isinstance(member, staticmethod | classmethod):
+        return member.__func__
+    if isinstance(member, functools.cached_property):
+        return member.func
+    return member.fget if isinstance(member, property) else member
+
+
+def _changed_attributes(members: Mapping[str, Any]) -> set[str]:
+    """What an object's methods change on it as it works, as opposed to while it is set up."""
+    methods = {
+        name: each.__code__
+        for name, member in members.items()
+        if _is_function(each := _unwrapped(member))
+    }
+    making = methods.keys() & {"__init__", "__post_init__", "__setstate__"}
+
+    def named_by(names: Iterable[str]) -> set[str]:
+        return set().union(*(uses(methods[name]).attributes for name in names))
+
+    setup = (named_by(making) | {name for name in methods if name.startswith("set_")}) - {
+        "__call__"
+    }
+    working = methods.keys() - making - (setup - named_by(methods.keys() - making))
     return {
-        name: member
-        for base in reversed(cls.__mro__)
-        if is_users(base)
-        for name, member in vars(base).items()
-        if isinstance(member, FunctionType)
-        or (isinstance(member, str) and not name.startswith("__"))
+        chain[1]
+        for name in working
+        for chain in uses(methods[name]).assigned | uses(methods[name]).mutated
+        if len(chain) == 2
     }
 
 
-def _attributes(value: Any) -> dict[str, Any]:
-    cls = type(value)
-    if hasattr(cls, "fingerprint_parts"):
-        return {"parts": value.fingerprint_parts()}
-    if hasattr(value, "shape") and hasattr(cls, "tolist"):
-        return {"values": value.tolist()}
-    held = dict(getattr(value, "__dict__", {}))
-    if "__wrapped__" in held:
-        return {"wrapped": held["__wrapped__"]}
-    if is_users(cls) and not hasattr(cls, "model_fields"):
-        held = {name: each for name, each in held.items() if name not in _LOGS}
-        return _settled(held, list(_methods(cls).values()))
-    # Declared fields are settings; anything else on a library's object is its working state.
-    fields = getattr(cls, "model_fields", None) or getattr(cls, "__dataclass_fields__", _SETTINGS)
-    return {name: held[name] for name in fields if name in held}
+def _follow(variables: Mapping[str, Any], chain: Chain | list[str]) -> Any:
+    """What `a.b.c` stands for, if that can be told without running a property."""
+    found = variables.get(chain[0]) if chain else None
+    for name in chain[1:]:
+        found = inspect.getattr_static(found, name, None)
+    return found
 
 
-def _constants(function: FunctionType) -> dict[str, Any]:
-    """The globals and closure variables that a function reads as settings."""
-    names = {
-        step.argval for step in _instructions(function.__code__) if step.opname == "LOAD_GLOBAL"
-    }
-    held = {name: function.__globals__[name] for name in names if name in function.__globals__}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        try:
-            held[name] = cell.cell_contents
-        except ValueError:  # not assigned yet
-            continue
-    return _settled(held, [function])
-
-
-def _settled(held: dict[str, Any], users: list[Any]) -> dict[str, Any]:
-    """Leave out counters, logs and caches, which change while the behaviour does not."""
-    steps = [
-        step
-        for function in users
-        if isinstance(function, FunctionType) and function.__name__ != "__init__"
-        for step in _instructions(function.__code__)
-    ]
-    assigned = {step.argval for step in steps if step.opname in {*_STORES, "STORE_ATTR"}}
-    mutated = _mutated(steps)
-
-    def is_setting(name: str, value: Any) -> bool:
-        if name in assigned or inspect.ismodule(value):
-            return False
-        if isinstance(value, list | dict | set):
-            return name not in mutated
-        return isinstance(value, (*_SCALARS, tuple)) or callable(value) or _is_component(value)
-
-    return {name: value for name, value in held.items() if is_setting(name, value)}
-
-
-def _is_component(value: Any) -> bool:
-    return hasattr(type(value), "model_fields") or hasattr(type(value), "__dataclass_fields__")
-
-
-def _mutated(steps: list[dis.Instruction]) -> set[str]:
-    """Names read on a line that appends to something or assigns into it."""
-    lines = {
-        step.positions.lineno
-        for step in steps
-        if step.positions
-        and (
-            step.opname in ("STORE_SUBSCR", "DELETE_SUBSCR")
-            or (step.opname in ("LOAD_ATTR", "LOAD_METHOD") and step.argval in _MUTATORS)
-        )
-    }
-    return {
-        step.argval
-        for step in steps
-        if step.positions and step.positions.lineno in lines and isinstance(step.argval, str)
-    }
-
-
-def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _instructions(constant)
+def _variable(home: Any, name: str) -> tuple[int, str]:
+    return id(vars(home) if isinstance(home, ModuleType) else home), name

@@ -12,15 +12,29 @@ _WORDS = (
     r"|passwd|authorization|credentials?|cookie)"
 )
 _SECRET_NAME = re.compile(rf"(?:^|[_.-]){_WORDS}$|[_-]key$", re.IGNORECASE)
-_SHAPES = re.compile(
-    # A URL's user and password, a query value, a bearer token, a named value, a vendor's key.
-    r"(?<=://)[^/\s@:]*:[^/\s@]+(?=@)"
+_VAGUE_NAME = re.compile(
+    r"(?<!api)(?<!access)(?<!secret)(?<!subscription)[_-]key$|token$", re.IGNORECASE
+)
+_KEY_LIKE = re.compile(r"(?=.*\d)(?:Bearer )?[\w.~+/=:-]{16,}|[A-Za-z]{20,}")
+# A URL's user and password, a query value and a bearer token.
+_CREDENTIALS = (
+    r"(?<=://)(?:[^/\s@:]*:[^/\s'\"]+|[\w-]{16,})(?=@)"
     rf"|(?P<query>[?&](?:[\w-]{{0,30}}{_WORDS}|key|sig|signature|auth)=)[^&\s'\"#]+"
     r"|(?P<scheme>\bBearer\s+)[\w.~+/=-]{8,}"
-    rf"|(?P<name>{_WORDS}\\?['\"]\s*:\s*\\?['\"]|{_WORDS}=['\"]?)[^'\"\\\s&,]{{6,}}"
-    r"|\b(?:sk|gsk|xai|hf)[-_][\w*-]{12,}",
+)
+_VENDOR = r"\b(?:sk|gsk|xai|hf)[-_]"
+_SHAPES = re.compile(
+    rf"{_CREDENTIALS}|{_VENDOR}[\w*-]{{12,}}"
+    # A named value, as JSON, an argument or a header spells it.
+    rf"|(?P<name>(?:{_WORDS}\\?['\"]\s*[:,]\s*b?\\?['\"]|{_WORDS}=['\"]?"
+    r"|(?:api-key|authorization): (?=(?:Bearer|Basic|Token) |\S{0,64}\d))"
+    r"(?:(?:Bearer|Basic|Token) )?)[^'\"\\\s&,]{6,}",
     re.IGNORECASE,
 )
+# Narrower, since an edit to what it masks goes unnoticed. A model's name has no such long run.
+_IN_CODE = re.compile(rf"{_CREDENTIALS}|^{_VENDOR}(?=[\w-]*?[a-z\d]{{16}})[\w-]+", re.IGNORECASE)
+_LONGEST_CREDENTIAL = 4_000
+_JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 
 _known: tuple[str, ...] = ()
 
@@ -28,6 +42,24 @@ _known: tuple[str, ...] = ()
 def is_secret_name(name: str) -> bool:
     """Whether a setting, header or variable of this name holds a secret."""
     return _SECRET_NAME.search(name) is not None
+
+
+def holds_secret(name: object, value: object) -> bool:
+    """`is_secret_name`, except where the value shows otherwise: `sort_key="date"` holds none."""
+    if not (isinstance(name, str) and is_secret_name(name)):
+        return False
+    if not (_VAGUE_NAME.search(name) and isinstance(value, str | dict | list) and value):
+        return True
+    return isinstance(value, str) and _KEY_LIKE.fullmatch(value) is not None
+
+
+def remember_within(name: object, value: object, depth: int = 5) -> None:
+    """Remember a setting that is a secret, or the secrets in a mapping of settings."""
+    if isinstance(value, dict) and depth:
+        for inner, each in value.items():
+            remember_within(inner, each, depth - 1)
+    elif holds_secret(name, value):
+        remember(value)
 
 
 def remember(secret: object) -> None:
@@ -62,8 +94,24 @@ def scrub(text: str) -> str:
     return text
 
 
+def scrub_json(text: str) -> str:
+    """`scrub` within the strings of JSON text. A password of digits can also match a number."""
+    if not any(secret in text for secret in _known):
+        return text
+    return _JSON_STRING.sub(lambda found: json.dumps(scrub(json.loads(found[0]))), text)
+
+
 def redact(text: str) -> str:
     """Mask known secrets and whatever is shaped like one. For errors, URLs and settings."""
-    return _SHAPES.sub(
-        lambda found: (found["query"] or found["scheme"] or found["name"] or "") + MASK, scrub(text)
-    )
+    return _SHAPES.sub(_masked, scrub(text))
+
+
+def without_credentials(text: str) -> str:
+    """A key, or an address that holds one, as it reads whichever key is in use. Prose is kept."""
+    if len(text) > _LONGEST_CREDENTIAL or " " in text.removeprefix("Bearer "):
+        return text
+    return _IN_CODE.sub(_masked, text)
+
+
+def _masked(found: re.Match[str]) -> str:
+    return (found[found.lastgroup] if found.lastgroup else "") + MASK

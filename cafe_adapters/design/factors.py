@@ -1,11 +1,13 @@
 """Factors: the choices that a study varies."""
 
+import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from cafe_adapters.design.labels import NOT_APPLICABLE, Label, label_levels
 from cafe_adapters.errors import FactorError, suggest
+from cafe_adapters.redaction import remember_within
 
 MAX_LEVELS = 1_000
 
@@ -41,9 +43,12 @@ class Factor:
                 f"The levels of {name!r} must be a list, not a {type(levels).__name__}."
             )
         given = levels.values() if isinstance(levels, Mapping) else levels
-        values = [_from_numpy(value) for value in given]
+        values = [_from_numpy(value) for value in itertools.islice(given, MAX_LEVELS + 1)]
         if not 1 <= len(values) <= MAX_LEVELS:
-            raise FactorError(f"{name!r} has {len(values):,} levels. Give 1 to {MAX_LEVELS:,}.")
+            count = "too many" if values else "no"
+            raise FactorError(f"{name!r} has {count} levels. Give 1 to {MAX_LEVELS:,}.")
+        for value in values:
+            remember_within(name, value)
         if any(isinstance(value, float) and not math.isfinite(value) for value in values):
             raise FactorError(f"A level of {name!r} is NaN or infinite. Use None for 'not set'.")
         labels = label_levels(list(levels) if isinstance(levels, Mapping) else values)

@@ -13,7 +13,7 @@ from typing import Any, Self
 from filelock import FileLock, Timeout
 
 from cafe_adapters.errors import StoreError
-from cafe_adapters.redaction import scrub
+from cafe_adapters.redaction import scrub_json
 from cafe_adapters.store.database import connect, explained
 from cafe_adapters.store.record import Record, latest_run, read_record
 from cafe_adapters.store.rows import Answer, Rating, Spec, State
@@ -48,7 +48,7 @@ class Store:
                     "Wait for it, or give this study another name."
                 ) from None
             self._connection = connect(self.path, create=True)
-            stack.callback(self._connection.close)
+            stack.callback(self._disconnect)
             saver = threading.Thread(target=self._keep_saving, name="cafe-store", daemon=True)
             saver.start()
             stack.callback(self.flush)
@@ -83,10 +83,10 @@ class Store:
                 self.run = created.lastrowid or 0
             connection.executemany(
                 "INSERT OR IGNORE INTO items VALUES (?, ?)",
-                ((key, scrub(json.dumps(dict(item)))) for key, item in items),
+                ((key, scrub_json(json.dumps(dict(item)))) for key, item in items),
             )
             connection.execute(
-                "INSERT INTO specs VALUES (NULL, ?, ?)", (self.run, json.dumps(spec))
+                "INSERT INTO specs VALUES (NULL, ?, ?)", (self.run, scrub_json(json.dumps(spec)))
             )
 
     def save_sample(self, sample: Any) -> None:
@@ -149,6 +149,10 @@ class Store:
                         unsaved.extendleft(reversed(rows))  # there may be room at the next try
                         raise
             self._error = None
+
+    def _disconnect(self) -> None:
+        with self._turn:  # a set-up that was cancelled may still be at work on its thread
+            self._connection.close()
 
     def _keep_saving(self) -> None:
         while not self._closing.wait(_FLUSH_SECONDS):

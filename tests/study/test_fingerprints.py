@@ -99,3 +99,81 @@ def test_a_function_that_calls_a_dspy_program_changes_with_its_prompt_not_its_pa
     used({}, "Why?")
     assert describe(used) == describe(calling(Program("Be brief.")))
     assert describe(used) != describe(calling(Program("Be thorough.")))
+
+
+WIDER = """
+import argparse, enum, re, types
+prompts = types.ModuleType("users_prompts")
+exec("SYSTEM = 'Be kind.'\\nUNUSED = 'spare'\\ndef tidy(text): return text.title()", vars(prompts))
+options = argparse.Namespace(size=3, verbose=False)
+EXAMPLES = ["one shot"]
+SORT_KEY, NUMBER = "date", re.compile("[0-9]+")
+DATABASE = "postgresql://me:first-password@db/docs"
+CACHE, tone = {}, "dry"
+class Mode(enum.Enum):
+    FAST, SLOW = 1, 2
+mode = Mode.FAST
+class Search:
+    DEPTH = 7
+    def __init__(self):
+        self.calls = 0
+        self._load()
+    def _load(self):
+        self.index = "wiki"
+    def set_style(self, style):
+        self.style = style
+    @staticmethod
+    def clean(text):
+        return text.lstrip()
+    def find(self, text):
+        return self.clean(text)[: self.DEPTH] + self.index + self.style
+search = Search()
+search.set_style("plain")
+def keep(key, seen={}):
+    CACHE[key] = seen[key] = key
+def run(config, item):
+    search.calls += 1
+    messages, request = [], types.SimpleNamespace()
+    messages.extend(EXAMPLES)
+    request.tone = tone
+    if item not in CACHE:
+        keep(item)
+    connect = DATABASE, "sk-firstAAAABBBBCCCCDDDD"
+    found = search.find(item), NUMBER.findall(item), SORT_KEY, mode, options.size
+    return prompts.tidy(prompts.SYSTEM), found
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("Be kind.", "Be curt."),
+        ("text.title()", "text.upper()"),
+        ("size=3", "size=4"),
+        ("one shot", "two shots"),
+        ('"date"', '"score"'),
+        ("[0-9]+", "[0-9]"),
+        ("db/docs", "db/notes"),
+        ('"dry"', '"warm"'),
+        ("mode = Mode.FAST", "mode = Mode.SLOW"),
+        ("DEPTH = 7", "DEPTH = 8"),
+        ('"wiki"', '"news"'),
+        ('"plain"', '"bold"'),
+        ("lstrip", "rstrip"),
+        ("+ self.index", "+ self.index * 2"),
+    ],
+)
+def test_edits_are_seen_through_modules_objects_and_appended_settings(old, new):
+    assert key(WIDER.replace(old, new)) != key(WIDER)
+
+
+def test_state_rotated_credentials_and_unread_settings_change_nothing():
+    run = load(WIDER)
+    run({}, "a question")
+    edited = WIDER.replace("first", "second").replace("spare", "extra").replace("=False", "=True")
+    assert digest(describe(run)) == key(WIDER) == key(edited)
+
+
+def test_an_object_that_is_passed_on_counts_whole():
+    passed = WIDER.replace("options.size", "options.size, str(options)")
+    assert key(passed.replace("=False", "=True")) != key(passed)

@@ -1,0 +1,45 @@
+from pathlib import Path
+
+import pytest
+
+import cafe_adapters as ca
+from cafe_adapters.redaction import redact
+from tests.studies import study
+
+SECRET = "Zq7privateXw93kLm"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "headers: {'Authorization': 'Bearer %s'}",
+        '{"Authorization": "Basic %s"}',
+        "[(b'x-api-key', b'%s')]",
+        "x-api-key: %s",
+        "Authorization: Basic %s",
+        "cannot reach https://%s@host/repo",
+        "postgresql://me:p@%s@host/db",
+    ],
+)
+def test_an_error_loses_a_credential_however_it_is_spelled(text):
+    assert SECRET not in redact(text % SECRET)
+
+
+def test_ordinary_errors_keep_their_words():
+    for text in ("Authorization: required by the server", "see http://host:80/a@b", "token: ends"):
+        assert redact(text) == text
+
+
+def test_a_key_that_is_a_level_is_not_stored_but_a_setting_named_like_one_is():
+    factors = {"api_key": ["level-key-0001", "level-key-0002"], "sort_key": ["publication_date"]}
+    result = study(lambda config, item: " ".join(config.values()), factors=factors).run(track=False)
+    assert set(result.answers["output"]) == {"[redacted] publication_date"}
+    assert b"level-key" not in b"".join(path.read_bytes() for path in Path(".cafe").iterdir())
+
+
+def test_a_password_of_digits_leaves_the_store_readable(monkeypatch):
+    monkeypatch.setattr("cafe_adapters.redaction._known", ())
+    monkeypatch.setenv("DB_PASSWORD", "20240131")
+    result = study(lambda config, item: {"day": 20240131, "said": "use 20240131"}).run(track=False)
+    assert result.answers["output"][0] == {"day": 20240131, "said": "use [redacted]"}
+    assert ca.load_result("test").complete
