@@ -93,8 +93,8 @@ class Study:
     ) -> "Preflight":
         """Count the work, try a few real cells, and estimate time and cost.
 
-        The trial covers every level and the judge, and `run` reuses its answers. Pass the
-        `resume` and limits that you will give to `run`.
+        The trial covers every level and the judge, and `run` reuses its answers unless told to
+        start afresh. Pass the `resume` and limits that you will give to `run`.
         """
         from cafe_adapters.execution.preflight import preflight
 
@@ -139,8 +139,8 @@ class Study:
     ) -> Result:
         """`run`, on your own event loop."""
         _check_track(track)
-        outcome = await self._runner(resume, limits, _modes(gold_context), executor).run()
-        return await in_thread(_finish, outcome, track)
+        runner = await in_thread(self._runner, resume, limits, _modes(gold_context), executor)
+        return await in_thread(_finish, await runner.run(), track)
 
     def screen_retrieval(
         self,
@@ -176,6 +176,8 @@ class Study:
                 f"{file} runs its study as soon as it is imported, so it would run twice. "
                 'Put that call under `if __name__ == "__main__":`.'
             )
+        if not isinstance(resume, bool | None):
+            raise InputError(f"`resume` takes True, False or None, not {resume!r}.")
         return Runner(
             options=Options.of(limits),
             plan=self._plan(),
@@ -194,6 +196,8 @@ class Study:
             raise InputError(f"A study's name must be text, not {self.name!r}.")
         check_count("replications", self.replications, 1, 10_000)
         check_count("seed", self.seed, 0, 2**63)
+        if not isinstance(self.version, str | int | float | None):
+            raise InputError(f"`version` must be text, not {self.version!r}.")
         check_prices(self.prices)
         dataset = load_dataset(self.dataset)
         subject = find_subject(self.system, self.factors)

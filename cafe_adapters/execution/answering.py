@@ -2,7 +2,7 @@
 
 import functools
 import json
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -15,9 +15,9 @@ from cafe_adapters.execution.loop import as_async
 from cafe_adapters.execution.prices import PriceList, load_price_table
 from cafe_adapters.execution.sharing import SharedCalls
 from cafe_adapters.fingerprints import digest_text
-from cafe_adapters.redaction import scrub
+from cafe_adapters.redaction import scrub_json
 from cafe_adapters.store.rows import Mode
-from cafe_adapters.values import Item, plain
+from cafe_adapters.values import Item, as_text, plain
 
 MAX_OUTPUT_CHARACTERS = 10_000_000
 
@@ -117,8 +117,12 @@ def _answer_fields(tried: Attempt, cell: Cell) -> dict[str, Any]:
     )
     context = {name: value for name, value in context.items() if value is not None}
     if tried.fault is None and tried.fatal is None:
-        output = scrub(json.dumps(plain(tried.value)))
-        if len(output) > MAX_OUTPUT_CHARACTERS:
+        if isinstance(tried.value, Iterator | AsyncIterator):
+            raise TypeError("it is a stream, whose pieces the system must join")
+        output = scrub_json(json.dumps(plain(tried.value)))
+        # JSON spells a character that is not ASCII with six, so count again before refusing.
+        long = len(output) > MAX_OUTPUT_CHARACTERS
+        if long and len(as_text(json.loads(output))) > MAX_OUTPUT_CHARACTERS:
             raise ValueError(f"it is longer than {MAX_OUTPUT_CHARACTERS:,} characters")
         key = digest_text(output)
         with_context = digest_text(key + _dumps(context)) if context else key
@@ -133,7 +137,7 @@ def _answer_fields(tried: Attempt, cell: Cell) -> dict[str, Any]:
         details["arrived"] = sorted(cell.arrived)
         if cell.gold is not None:
             details["gold_used"] = cell.gold_used
-        fields["details"] = scrub(_dumps(details))
+        fields["details"] = scrub_json(_dumps(details))
         for name in ("input_tokens", "output_tokens"):
             counts = [count for stage in stages if (count := getattr(stage, name)) is not None]
             fields[name] = int(sum(counts)) if counts else None

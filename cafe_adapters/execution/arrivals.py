@@ -36,6 +36,8 @@ class Arrivals:
     def unreached(self) -> dict[str, list[Label]]:
         """The levels that were never seen, by factor."""
         found: dict[str, list[Label]] = {}
-        for name, label in sorted(self._answered - self._seen, key=str):
+        for name, label in sorted(
+            self._answered - self._seen, key=lambda pair: tuple(map(str, pair))
+        ):
             found.setdefault(name, []).append(label)
         return found

@@ -8,7 +8,7 @@ from typing import Any
 
 from cafe_adapters.errors import InputError, MissingExtraError
 from cafe_adapters.execution.cell import CELL, Cell, RetrievalFinished
-from cafe_adapters.execution.faults import Fault, classify
+from cafe_adapters.execution.faults import STOPPED, Fault, classify
 from cafe_adapters.execution.prices import PriceList, price_of
 
 
@@ -35,6 +35,11 @@ class Attempt:
     calls_shared: int = 0
     count: int = 1
 
+    @property
+    def cut_short(self) -> bool:
+        """Whether the study ended before this had an outcome."""
+        return self.fatal is not None or self.fault == STOPPED
+
 
 async def attempt(
     call: Callable[[Any], Awaitable[Any]],
@@ -44,7 +49,7 @@ async def attempt(
     timeout: float | None,
     prices: PriceList,
 ) -> Attempt:
-    """Await `call(argument)` inside `cell`. Only the study's own cancellation is raised."""
+    """Await `call(argument)` inside `cell`. Even a cancellation is returned, with its cost."""
     tried = Attempt(time.time())
     token = CELL.set(cell)
     limit = asyncio.timeout(timeout)
@@ -56,10 +61,11 @@ async def attempt(
     except (InputError, MissingExtraError, KeyboardInterrupt) as error:
         tried.fatal = error
     except asyncio.CancelledError as error:
-        if (task := asyncio.current_task()) and task.cancelling():
-            raise
-        tried.fault = classify(error)
-    except (Exception, SystemExit) as error:
+        task = asyncio.current_task()
+        tried.fault = STOPPED if task and task.cancelling() else classify(error)
+    except GeneratorExit:
+        raise
+    except BaseException as error:  # also SystemExit, or the panic of a Rust extension
         tried.fault = classify(error)
     finally:
         CELL.reset(token)

@@ -16,8 +16,9 @@ import uuid
 from collections.abc import Awaitable, Callable, Hashable, Iterator, Sequence
 from contextvars import ContextVar, Token
 from dataclasses import dataclass, field
-from typing import Any, Literal, NoReturn, Self, TypeVar
+from typing import Any, Literal, NoReturn, Self, SupportsFloat, TypeVar
 
+from cafe_adapters.adapters.passages import as_passages
 from cafe_adapters.errors import InputError
 from cafe_adapters.execution.sharing import Claim, Paid, SharedCalls
 from cafe_adapters.values import Passage
@@ -250,15 +251,22 @@ def record(
     Give `cost_usd`, or a `model` and its tokens to have them priced. Calls add up.
     """
     cell = current_cell()
+    amounts = {"cost_usd": cost_usd, "input_tokens": input_tokens, "output_tokens": output_tokens}
+    for name, amount in amounts.items():  # one NaN would switch off the spending cap
+        usable = isinstance(amount, SupportsFloat) and 0 <= float(amount) < 1e15
+        if amount is not None and not usable:
+            cell.refuse(InputError(f"ca.record needs a number from 0 for {name}, not {amount!r}."))
     if passages is not None:
-        found = [Passage(text=each) if isinstance(each, str) else each for each in passages]
+        found = as_passages(passages if isinstance(passages, str) else list(passages))
+        if found is None:
+            cell.refuse(InputError("ca.record takes passages as texts, documents or mappings."))
         cell.stage("retrieve", "retriever", passages=found).close()
     if cost_usd is not None or model is not None or input_tokens is not None:
         cell.stage(
             model or "call",
             "model",
-            cost_usd=cost_usd,
+            cost_usd=None if cost_usd is None else float(cost_usd),
             model=model,
-            input_tokens=input_tokens,
-            output_tokens=output_tokens,
+            input_tokens=None if input_tokens is None else int(input_tokens),
+            output_tokens=None if output_tokens is None else int(output_tokens),
         ).close()

@@ -9,6 +9,7 @@ from cafe_adapters.execution.session import CapReached, Tally
 from cafe_adapters.store.record import Record
 
 _GO_ON = "What was finished is saved. Run the study again to continue."
+_RETRY = "To try only those again, run it with resume=True (--resume)."
 
 
 class Outcome(NamedTuple):
@@ -22,10 +23,10 @@ class Outcome(NamedTuple):
 def explained(error: BaseException | None, tally: Tally) -> BaseException | None:
     """Say how the sitting ended, and return what is left to raise."""
     if error is None:
-        lost = {"answers failed": tally.failed, "answers are missing": tally.missing}
-        lost["verdicts are missing"] = tally.unrated
-        if counts := [f"{number:,} {what}" for what, number in lost.items() if number]:
-            say(f"Finished, but {' and '.join(counts)}. Resume the study to try them again.")
+        lost = {"failed answer": tally.failed, "missing answer": tally.missing}
+        lost["missing verdict"] = tally.unrated
+        if counts := [f"{n:,} {what}{'s' * (n > 1)}" for what, n in lost.items() if n]:
+            say(f"Finished, but with {' and '.join(counts)}. {_RETRY}")
     elif isinstance(error, CapReached):
         say(f"{error} Stopped at {_done(tally)}. Run again with a higher cap to continue.")
         return None

@@ -12,7 +12,9 @@ from typing import Any, Literal, NamedTuple
 from cafe_adapters.redaction import redact
 from cafe_adapters.values import valid_text
 
-Kind = Literal["error", "transient", "timeout", "rate_limit", "unreachable", "credentials"]
+Kind = Literal[
+    "error", "transient", "timeout", "rate_limit", "unreachable", "credentials", "stopped"
+]
 
 _LONGEST_MESSAGE = 2_000
 _BY_CLASS: list[tuple[Kind, set[str]]] = [
@@ -41,7 +43,11 @@ class Fault(NamedTuple):
     @property
     def is_missing(self) -> bool:
         """It says nothing about the system's quality, so it must not count as a low score."""
-        return self.kind in ("rate_limit", "unreachable", "credentials")
+        return self.kind in ("rate_limit", "unreachable", "credentials", "stopped")
+
+
+STOPPED = Fault("stopped", "The study was stopped before this was finished.")
+"""Work that was cut short is stored for what it spent, and done again when the run goes on."""
 
 
 def classify(error: BaseException) -> Fault:
@@ -52,7 +58,7 @@ def classify(error: BaseException) -> Fault:
         if (status := _status(each)) is not None:
             return Fault(_by_status(status, message), message, _retry_after(chain))
     names = {cls.__name__ for each in chain for cls in type(each).__mro__}
-    kind = next((kind for kind, known in _BY_CLASS if names & known), "error")
+    kind: Kind = next((kind for kind, known in _BY_CLASS if names & known), "error")
     if kind != "error" and len(chain) > 1:  # an SDK's "Connection error." names no cause
         message = f"{message} ({_message(chain[-1])})"
     return Fault(kind, message, _retry_after(chain))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from cafe_adapters.errors import InputError, StudyStopped
 from cafe_adapters.execution.attempts import Attempt, attempt
 from cafe_adapters.execution.cell import Cell
-from cafe_adapters.execution.faults import Fault, classify
+from cafe_adapters.execution.faults import STOPPED, Fault, classify
 from cafe_adapters.execution.loop import as_async
 from cafe_adapters.execution.prices import load_price_table
 from cafe_adapters.execution.session import Session
@@ -43,7 +43,9 @@ class Judging:
             key: Watch(f"The rater {each.name!r}", has_worked=session.store.has_rated(key))
             for key, each in raters.items()
         }
-        self._queue: asyncio.Queue[_Request | None] = asyncio.Queue(_MOST_QUEUED)
+        # Under a cap, answers must not run ahead and leave no money to rate them with.
+        backlog = _MOST_QUEUED if options.max_cost_usd is None else options.judges_at_once
+        self._queue: asyncio.Queue[_Request | None] = asyncio.Queue(backlog)
         self._workers = 0 if all(r.instant for r in raters.values()) else options.judges_at_once
         self._limiters = {
             "llm": session.limiter(options.judges_at_once, options.judge_requests_per_minute),
@@ -105,17 +107,21 @@ class Judging:
         session = self._session
         if tried.fatal is not None:
             session.stop(tried.fatal)
+        if tried.cut_short and not tried.spent_usd:
             return
-        verdict = Verdict(error=tried.fault.message) if tried.fault else tried.value
+        fault = STOPPED if tried.cut_short else tried.fault
+        verdict = Verdict(error=fault.message) if fault else tried.value
         texts = verdict.reasoning, verdict.error, verdict.prompt, verdict.reply
         safe = [text and scrub(valid_text(text)) for text in texts]
         timing = tried.latency_s, tried.spent_usd
         session.store.add(
             Rating._make([*request.key, tried.started_at, verdict.score, *safe, *timing])
         )
+        if tried.cut_short:
+            return
         session.tally.rated += 1
         session.tally.unrated += verdict.error is not None
-        fault = tried.fault or (Fault("error", verdict.error) if verdict.error else None)
+        fault = fault or (Fault("error", verdict.error) if verdict.error else None)
         if reason := self._watches[request.key[0]].end(number, request.key[1], fault):
             session.stop(StudyStopped(reason))
 

@@ -6,9 +6,10 @@ import random
 import time
 from collections import Counter, deque
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 
 from cafe_adapters.execution.attempts import Attempt
-from cafe_adapters.execution.faults import Fault
+from cafe_adapters.execution.faults import STOPPED, Fault
 
 FIRST_BACKOFF_SECONDS = 0.25
 _LONGEST_BACKOFF_SECONDS = 30
@@ -42,7 +43,10 @@ class Limiter:
         }
 
     async def call(self, once: Callable[[], Awaitable[Attempt]]) -> Attempt | None:
-        """The last attempt, with what all of them spent, or `None` if the study stopped first."""
+        """The last attempt, with what all of them spent, or `None` if the study stopped first.
+
+        If it stops between two attempts, the result is `cut_short`, and holds their spend.
+        """
         earlier: list[Attempt] = []
         while (tried := await self._admit(once)) is not None:
             if tried.fault is None or tried.fatal is not None:
@@ -52,13 +56,14 @@ class Limiter:
                 return _summed(tried, earlier)
             earlier.append(tried)
             await self._sleep(delay)
-        return None
+        return _summed(replace(earlier.pop(), fault=STOPPED), earlier) if earlier else None
 
     async def _admit(self, once: Callable[[], Awaitable[Attempt]]) -> Attempt | None:
-        while self._active >= int(self.limit):
+        if self._active < int(self.limit):
+            self._active += 1
+        else:
             self._waiting.append(turn := asyncio.get_running_loop().create_future())
             await turn
-        self._active += 1
         try:
             if self._interval:
                 await self._pace()
@@ -76,8 +81,10 @@ class Limiter:
             return tried
         finally:
             self._active -= 1
-            for _ in range(min(len(self._waiting), int(self.limit) - self._active)):
+            # A free place is handed over at once, or this worker's next cell would always take it.
+            while self._waiting and self._active < int(self.limit):
                 if not (turn := self._waiting.popleft()).done():
+                    self._active += 1
                     turn.set_result(None)
 
     async def _pace(self) -> None:

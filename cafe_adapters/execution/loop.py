@@ -5,6 +5,7 @@ that first used them. It has its own thread, so a notebook's running loop is no 
 """
 
 import asyncio
+import contextlib
 import contextvars
 import functools
 import inspect
@@ -69,7 +70,14 @@ def _threads(process: int) -> _Threads:
 def _loop(process: int) -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
     loop.set_default_executor(_threads(process))
-    threading.Thread(target=loop.run_forever, name="cafe-loop", daemon=True).start()
+
+    def serve() -> None:
+        while True:
+            # asyncio lets these two out of any task. They also reach whoever awaits that task.
+            with contextlib.suppress(SystemExit, KeyboardInterrupt):
+                loop.run_forever()
+
+    threading.Thread(target=serve, name="cafe-loop", daemon=True).start()
     return loop
 
 
@@ -100,22 +108,30 @@ def as_async(function: Callable[..., Any]) -> Callable[..., Awaitable[Any]]:
 
 
 def block_on(coroutine: Coroutine[Any, Any, T]) -> T:
-    """Wait for a coroutine from ordinary code. Ctrl-C cancels it and lets it clean up."""
+    """Wait for a coroutine from ordinary code. Each Ctrl-C cancels it, and it may clean up."""
     if threading.current_thread().name == "cafe-loop":
         coroutine.close()
         raise InputError("A blocking call was made from async code. Await its `arun` instead.")
-    finished = threading.Event()
+    loop, finished = _loop(os.getpid()), threading.Event()
+    tasks: list[asyncio.Task[Any]] = []
 
     async def watched() -> T:
+        tasks.extend(filter(None, [asyncio.current_task()]))
         try:
             return await coroutine
         finally:
             finished.set()
 
-    future = asyncio.run_coroutine_threadsafe(watched(), _loop(os.getpid()))
+    future = asyncio.run_coroutine_threadsafe(watched(), loop)
     try:
         return future.result()
     except KeyboardInterrupt:
         future.cancel()
-        finished.wait(timeout=5)
+        try:
+            finished.wait(timeout=5)
+        except KeyboardInterrupt:
+            # It still needs a moment to save, free the store and give the cursor back.
+            for task in tasks:
+                loop.call_soon_threadsafe(task.cancel)
+            finished.wait(timeout=1)
         raise

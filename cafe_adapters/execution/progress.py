@@ -40,6 +40,7 @@ def progress_bar(tally: Tally, *, wanted: bool | None) -> Iterator[None]:
     def draw() -> None:
         spend = "spend unknown" if tally.spent_usd is None else f"${tally.spent_usd:,.4f} spent"
         note = spend + _count(tally.failed, "failed") + _count(tally.missing, "missing")
+        note += ", stopping" * tally.interrupted
         bar.update(answers, completed=tally.stored + tally.answered, note=note)
         bar.update(
             ratings,

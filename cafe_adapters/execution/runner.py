@@ -13,6 +13,7 @@ from cafe_adapters.execution.answering import Answerer, Job, Lane
 from cafe_adapters.execution.arrivals import Arrivals
 from cafe_adapters.execution.ending import Outcome, close_connections, explained, say_interrupted
 from cafe_adapters.execution.judging import Judging
+from cafe_adapters.execution.loop import in_thread
 from cafe_adapters.execution.plan import Plan
 from cafe_adapters.execution.prices import PriceList
 from cafe_adapters.execution.progress import progress_bar, say
@@ -81,40 +82,47 @@ class Runner:
         self, pick: Callable[[Spec], set[CellKey]] | None
     ) -> AsyncIterator[tuple[Session, Scheduler, Arrivals]]:
         plan = self.plan
-        check_retrieval(plan, self.modes)
+        # Setting up can take seconds, and the loop may be the caller's own.
+        await in_thread(check_retrieval, plan, self.modes)
         async with contextlib.AsyncExitStack() as stack:
             stack.push_async_callback(close_connections)
             job = Job(plan.settings, self.options.timeout, self.prices, self.share_calls)
-            lanes: list[Lane] = [Answerer(plan.subject.system, job)]
+            lanes: list[Lane] = [await in_thread(Answerer, plan.subject.system, job)]
             store = stack.enter_context(Store(self.path))
             if self.executor is not None:
                 lanes = await stack.enter_async_context(
                     self.executor.lanes(plan.subject.system, job)
                 )
-            earlier = store.choose_run(self.resume)
-            spec = write_spec(plan, self.modes, earlier.spec if earlier else None)
-            if earlier and not _keys(earlier.spec) & _keys(spec):
-                say("The system or its factors have changed, so no stored answer is reused.")
-            keys = (item.content_key for item in spec["items"])
-            store.save_spec(spec, zip(keys, plan.dataset, strict=True))
-            has_worked = earlier is not None and earlier.has_answered()
-            keep = self._standing(earlier, has_worked)
-            session = Session(
-                store, self.options, self.prices, opening_tally(store, spec, plan.dataset, keep)
-            )
-            arrivals = Arrivals(plan, retrieval_only="retrieval" in self.modes)
-            scheduler = Scheduler(
-                session,
-                spec,
-                plan.dataset,
-                lanes,
-                Judging(session, plan.ratings.raters),
-                keep=keep,
-                only=pick(spec) if pick else None,
-                has_worked=session.tally.stored > 0,
-                arrivals=arrivals,
-            )
-            yield session, scheduler, arrivals
+            yield await in_thread(self._prepare, store, lanes, pick)
+
+    def _prepare(
+        self, store: Store, lanes: list[Lane], pick: Callable[[Spec], set[CellKey]] | None
+    ) -> tuple[Session, Scheduler, Arrivals]:
+        plan = self.plan
+        earlier = store.choose_run(self.resume)
+        spec = write_spec(plan, self.modes, earlier.spec if earlier else None)
+        if earlier and not _keys(earlier.spec) & _keys(spec):
+            say("The system or its factors have changed, so no stored answer is reused.")
+        keys = (item.content_key for item in spec["items"])
+        store.save_spec(spec, zip(keys, plan.dataset, strict=True))
+        has_worked = earlier is not None and earlier.has_answered()
+        keep = self._standing(earlier, has_worked)
+        session = Session(
+            store, self.options, self.prices, opening_tally(store, spec, plan.dataset, keep)
+        )
+        arrivals = Arrivals(plan, retrieval_only="retrieval" in self.modes)
+        scheduler = Scheduler(
+            session,
+            spec,
+            plan.dataset,
+            lanes,
+            Judging(session, plan.ratings.raters),
+            keep=keep,
+            only=pick(spec) if pick else None,
+            has_worked=session.tally.stored > 0,
+            arrivals=arrivals,
+        )
+        return session, scheduler, arrivals
 
     def _standing(self, earlier: Record | None, has_worked: bool) -> Sequence[Status]:
         """Failures stand unless retried on purpose: second chances would flatter a flaky system."""

@@ -10,6 +10,7 @@ from cafe_adapters.errors import InputError, StudyStopped
 from cafe_adapters.execution.answering import Lane, Task
 from cafe_adapters.execution.arrivals import Arrivals
 from cafe_adapters.execution.attempts import Attempt
+from cafe_adapters.execution.faults import STOPPED
 from cafe_adapters.execution.judging import Judging, Rated
 from cafe_adapters.execution.order import cell_order, item_order
 from cafe_adapters.execution.retrieval_checks import RetrievalWatch
@@ -38,6 +39,7 @@ class _Group:
     keys: ItemSpec
     rated: Rated
     left: int
+    has_faulted: bool  # in an earlier sitting
 
 
 class _Turn(NamedTuple):
@@ -74,10 +76,11 @@ class Scheduler:
         self._lanes, self._judging, self._keep, self._only = lanes, judging, keep, only
         options = session.options
         self._limiter = session.limiter(options.concurrency, options.requests_per_minute)
-        self.watch = Watch("The system", has_worked=has_worked)
+        self.watch = Watch("The system", has_worked=has_worked, can_break=True)
         self.retrieval = RetrievalWatch(spec, items)
         self._arrivals = arrivals
         self._working = 0
+        self._unanswered = {each["position"] for each in spec["configurations"]}
 
     async def run(self) -> None:
         """Do the work. Afterwards `session.error` says why it ended early, if it did."""
@@ -103,7 +106,8 @@ class Scheduler:
                 continue
             stored = store.answers_to(keys.key) if self._keep else {}
             rated = store.rated(keys.content_key) if stored else set()
-            group = _Group(item, keys, rated, len(cells))
+            faults = {answer.error for answer in stored.values()} - {None, STOPPED.message}
+            group = _Group(item, keys, rated, len(cells), bool(faults))
             for configuration, replicate in cells:
                 answer = stored.get((configuration["key"], replicate))
                 stands = answer is not None and answer.status in self._keep
@@ -144,9 +148,9 @@ class Scheduler:
         task = Task(turn.group.item, keys.key, position, configuration["mode"], turn.replicate)
         number = self.watch.begin()
         tried = await self._limiter.call(functools.partial(self._once, lane, task))
-        if tried is None or tried.fatal is not None:
+        if tried is None or (tried.cut_short and not (tried.spent_usd or tried.calls_answered)):
             return None
-        fault = tried.fault
+        fault = STOPPED if tried.cut_short else tried.fault
         status: Status = "ok" if fault is None else "missing" if fault.is_missing else "failed"
         answer = Answer(
             keys.key,
@@ -161,13 +165,15 @@ class Scheduler:
             spent_usd=tried.spent_usd,
             calls_made=tried.calls_made,
             calls_shared=tried.calls_shared,
-            **tried.value,
+            **({} if tried.cut_short else tried.value),
         )
         session.store.add(answer)
+        if tried.cut_short:
+            return None
         session.tally.answered += 1
         session.tally.failed += status == "failed"
         session.tally.missing += status == "missing"
-        if reason := self.watch.end(number, keys.key, fault):
+        if reason := self.watch.end(number, keys.key, fault, again=turn.group.has_faulted):
             session.stop(StudyStopped(reason))
         return answer
 
@@ -175,8 +181,12 @@ class Scheduler:
         session = self._session
         tried = await lane.answer(task)
         session.charge(tried)
-        blind = tried.fault is None and tried.spent_usd is None and not self._judging.is_paid
-        if blind and session.options.max_cost_usd is not None and session.tally.spent_usd is None:
+        if session.options.max_cost_usd is None or (tried.fault and tried.fault.kind != "error"):
+            return tried
+        # One configuration may well call no model, so wait until each has had its turn.
+        self._unanswered.discard(task.position)
+        blind = session.tally.spent_usd is None and not self._judging.is_paid
+        if blind and tried.fault is None and not self._unanswered:
             session.stop(
                 InputError(
                     "`max_cost_usd` cannot be kept: the system reports no cost. Call "

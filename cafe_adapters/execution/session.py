@@ -1,6 +1,7 @@
 """What answering and rating have in common during one call of `run`: options, money, stopping."""
 
 import asyncio
+import contextlib
 import math
 from collections.abc import Coroutine, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from cafe_adapters.values import Item
 
 MAX_CONCURRENCY = 10_000
 _GRACE_SECONDS = 3
+_WIND_UP_SECONDS = 0.3
 
 
 class Limits(TypedDict, total=False):
@@ -101,6 +103,7 @@ class Tally:
     rated: int = 0
     unrated: int = 0
     spent_usd: float | None = None
+    interrupted: bool = False
 
 
 def opening_tally(store: Store, spec: Spec, items: Sequence[Item], keep: Sequence[Status]) -> Tally:
@@ -162,8 +165,13 @@ class Session:
         try:
             await asyncio.wait(tasks)
         except asyncio.CancelledError:
+            self.tally.interrupted = True
             self.stopping.set()
-            await asyncio.wait(tasks, timeout=_GRACE_SECONDS)
+            with contextlib.suppress(asyncio.CancelledError):  # asked twice, it does not wait
+                await asyncio.wait(tasks, timeout=_GRACE_SECONDS)
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks, timeout=_WIND_UP_SECONDS)  # to store what they had spent
             raise
         finally:
             for task in tasks:

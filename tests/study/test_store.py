@@ -117,3 +117,29 @@ def test_a_study_without_a_model_loads_no_heavy_library():
         "print(*{'httpx', 'jinja2', 'rich', 'pandas', 'scipy'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == []
+
+
+def test_a_study_stored_in_format_1_opens_whole_and_reports():
+    connection = sqlite3.connect("doubles.sqlite")
+    connection.executescript(Path(__file__).with_name("format_1.sql").read_text(encoding="utf-8"))
+    connection.close()
+
+    result = ca.load_result("doubles.sqlite")
+
+    assert result.complete
+    assert result.factors == {"model": ["small", "large"]}
+    assert list(result.answers["output"]) == ["2", "2", "no idea", "4", None, "6"]
+    assert list(result.answers["error"].dropna()) == ["ValueError: too hard"]
+    assert list(result.scores()["score"]) == [1, 1, 0, 1, 0, 1]
+    assert result.verdicts["rater_kind"].value_counts().to_dict() == {"llm": 5, "human": 5}
+    assert list(result.stages["model"]) == ["small", "large", "small", "large", "large"]
+    assert result.spending[:2] == pytest.approx((0.00013, 0.000337))
+    assert len(result.record.samples()[0]["drawn"]) == 4
+    assert all(word in result.report() for word in ("too hard", "ann"))
+
+
+def test_the_longest_answer_is_counted_in_characters(monkeypatch):
+    monkeypatch.setattr("cafe_adapters.execution.answering.MAX_OUTPUT_CHARACTERS", 10)
+    assert study(lambda config, item: "é" * 10).run(track=False).complete
+    with pytest.raises(StoreError, match="longer than 10 characters"):
+        study(lambda config, item: "é" * 11).run(track=False)
