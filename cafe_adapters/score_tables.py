@@ -1,13 +1,15 @@
 """`ca.analyze`: the analysis of a long table of scores from any tool, in memory or in a file."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from cafe_adapters import analysis
+from cafe_adapters import analysis, reporting
 from cafe_adapters.analysis.columns import RowError, column, refuse_rows
 from cafe_adapters.analysis.passes import PASS_COLUMNS
 from cafe_adapters.errors import DataError
@@ -16,9 +18,27 @@ from cafe_adapters.files.tables import Table, read_table
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})([.,](0|\d*[1-9]))?")
 
 
+class TableAnalysis(analysis.Analysis):
+    """An `Analysis` with reports. A study's come from its `Result`, which adds the caveats."""
+
+    def __init__(self, found: analysis.Analysis) -> None:
+        vars(self).update(vars(found))
+
+    def report(self) -> str:
+        """The conclusion in plain sentences, then the tables."""
+        return reporting.text_report(self)
+
+    def html(self, path: str | Path | None = None) -> str:
+        """The report as one self-contained page, also written to `path` if one is given."""
+        return reporting.html_report(self, path=path)
+
+    def _repr_html_(self) -> str:
+        return reporting.notebook_view(self)
+
+
 def analyze(
     table: Any, *, score: str, item: str, factors: Sequence[str], scale: str, **options: Any
-) -> analysis.Analysis:
+) -> TableAnalysis:
     """Find which factors drive the scores in a long table, and which configuration is best.
 
     Args:
@@ -44,8 +64,8 @@ def analyze(
         for name in factors:
             if name not in (options.get("levels") or ()):
                 _refuse_look_alikes(table, name)
-        return analysis.analyze(
-            table, score=score, item=item, factors=factors, scale=scale, **options
+        return TableAnalysis(
+            analysis.analyze(table, score=score, item=item, factors=factors, scale=scale, **options)
         )
     except RowError as error:
         if read is None:
@@ -59,12 +79,17 @@ def _refuse_look_alikes(table: pd.DataFrame, name: str) -> None:
     cells = column(table, name)
     usual: dict[str, str] = {}
     for level, _ in Counter(each for each in cells.tolist() if isinstance(each, str)).most_common():
-        if (other := usual.setdefault(" ".join(level.casefold().split()), level)) != level:
+        if (other := usual.setdefault(_folded(level), level)) != level:
             reason = (
-                f"differs from {other!r} only in letter case or spaces. Spell the two alike if "
-                "they are one level, or else rename one"
+                f"differs from {other!r} only in letter case, spaces or the like. Spell the two "
+                "alike if they are one level, or else rename one"
             )
             refuse_rows(table, name, cells.isin([level]), reason)
+
+
+def _folded(level: str) -> str:
+    words = unicodedata.normalize("NFKC", level).casefold().split()
+    return "".join(filter(str.isprintable, " ".join(words))).rstrip(".")
 
 
 def _typed(
@@ -73,9 +98,13 @@ def _typed(
     """The table with the named columns spelled as the caller spells them, whatever the format."""
     special = (*PASS_COLUMNS, "replicate", "criterion")
     texts = [*texts, *(name for name in special if table.matching([name]))]
-    columns = {name: pd.Series(table.texts(name), dtype=object) for name in texts}
+    columns: dict[str, pd.Series[Any]] = {}
+    columns |= {name: pd.Series(table.texts(name), dtype=object) for name in texts}
     columns |= {name: pd.Series(table.numbers(name), dtype=float) for name in amounts}
     columns |= {name: pd.Series(_levels(table.texts(name)), dtype=object) for name in factors}
+    for name in factors:
+        if len(table) and columns[name].isna().all():
+            raise DataError(f"In {table.name}, the column {name!r} is empty, so it has no levels.")
     for name in table.cells.keys() - set(map(table.find, columns)):
         columns[name] = pd.Series(table.values(name), dtype=object)
     return pd.DataFrame(columns)

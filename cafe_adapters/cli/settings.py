@@ -43,10 +43,13 @@ def read_settings(path: Path) -> Any:
         mark = getattr(error, "problem_mark", None)
         problem = f"Line {mark.line + 1}: {vars(error)['problem']}" if mark else str(error)
         line = text.splitlines()[min(mark.line, len(text.splitlines()) - 1)] if mark else ""
-        quote = "{{" in line or "unhashable" in problem
-        raise InputError(
-            f"{problem}." + " Put a value that holds {{ }} in quotes." * quote
-        ) from error
+        if "\t" in line:
+            problem += ". Indent with spaces, not tabs"
+        elif "{{" in line or "unhashable" in problem:
+            problem += ". Put a value that holds {{ }} in quotes"
+        raise InputError(f"{problem}.") from error
+    if not data:
+        raise InputError("It is empty.")
     return _plain(data, "", itertools.count(), 0)
 
 

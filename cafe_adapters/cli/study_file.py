@@ -138,7 +138,7 @@ def _judge(key: str, data: Any, folder: Path) -> Any:
     from cafe_adapters.rating.judge import LLMJudge
 
     known = [name for name in metrics.__all__ if name != "metric"]
-    settings = {data: None} if isinstance(data, str) else mapping(key, data)
+    settings: dict[str, Any] = {data: None} if isinstance(data, str) else mapping(key, data)
     if "rubric" in settings:
         settings["rubric"] = _rubric(under(key, "rubric"), settings["rubric"], folder)
     if "model" in settings:

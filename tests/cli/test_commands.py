@@ -20,7 +20,7 @@ try:
     main(["--help"])
 except SystemExit:
     pass
-ca.Study(system=lambda config, item: "a", dataset=["q"], judge=ca.metrics.regex("a")).run(track=False)
+ca.Study(system=lambda *_: "a", dataset=["q"], judge=ca.metrics.regex("a")).run(track=False)
 print(sorted({"pandas", "numpy", "mlflow", "dspy", "langchain_core"} & sys.modules.keys()))
 """
     out = subprocess.check_output([sys.executable, "-c", script], text=True)
@@ -109,6 +109,7 @@ def test_a_fault_in_a_score_file_is_named_by_the_row_that_a_spreadsheet_shows(cl
     rows = "My scores\n\nitem,model,score\nq1,small,1\n\nq1,large,0\nq2,small,1\n"
     for last, fault in [
         ("q2,large,7", "column 'score': 7.0 is neither 0 nor 1"),
+        ("q2,small.,0", "column 'model': 'small.' differs from 'small'"),
         ("q2,SMALL,0", "column 'model': 'SMALL' differs from 'small' only in letter case"),
     ]:
         (tmp_path / "scores.csv").write_text(rows + last)

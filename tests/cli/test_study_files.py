@@ -104,7 +104,7 @@ judge:
         ("questions.csv", "question.csv", "`dataset`:"),
         ("dataset: questions.csv\n", "", "`dataset`: this key is required"),
         ("factors:", "\tfactors:", "Line 8"),
-        (YAML, "", "expected keys with values"),
+        (YAML, "- a list", "expected keys with values"),
     ],
 )
 def test_mistakes_are_named_before_any_call(cli, write, server, old, new, message):
@@ -147,7 +147,8 @@ print("chatter")
 def run(config, item):
     return item["reference"] if config["k"] == 8 else ""
 experiment = ca.Study(
-    "py", system=run, factors={"k": [1, 8]}, dataset="evals/questions.csv", judge=ca.metrics.contains
+    "py", system=run, factors={"k": [1, 8]},
+    dataset="evals/questions.csv", judge=ca.metrics.contains
 )
 """
 
@@ -161,7 +162,7 @@ def test_a_python_file_runs_and_its_prints_stay_out_of_the_json(cli, write):
     ("extra", "suffix", "message"),
     [
         ("experiment.run()", "", "would run twice"),
-        ("1 / 0", "", "two.py, line 9: ZeroDivisionError"),
+        ("1 / 0", "", "two.py, line 10: ZeroDivisionError"),
         ("del experiment", "", "no Study at its top level"),
         ("", ":experimnt", "Did you mean 'experiment'?"),
     ],
@@ -171,3 +172,11 @@ def test_mistakes_in_a_python_file_need_no_traceback(cli, write, extra, suffix, 
     assert ran.code == 2
     assert message in ran.err
     assert not Path(".cafe").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "fault"), [("# nothing yet", "It is empty"), ("run:\n\ttimeout: 1", "not tabs")]
+)
+def test_an_empty_or_tabbed_file_is_explained(cli, tmp_path, text, fault):
+    (tmp_path / "study.yaml").write_text(text)
+    assert fault in cli("preflight", "study.yaml").err
