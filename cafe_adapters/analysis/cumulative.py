@@ -66,6 +66,10 @@ class CumulativeModel:
         """Of the model with only these columns."""
         return -2 * self._optimum(columns).log_likelihood
 
+    def is_noiseless(self, columns: tuple[int, ...]) -> bool:
+        """Whether these columns and the items' difficulty leave no score to chance."""
+        return bool(self._optimum(columns).parameters[-1] >= MAX_SD)
+
     @cached_property
     def influence(self) -> Floats:
         """Items × coefficients, such that `influence.T @ influence` is their covariance."""

@@ -108,7 +108,9 @@ class TermTest:
         if self._settled or isinstance(model := self._inference.model, LinearModel):
             return self.p_score
         evidence = model.evidence(self.null, self._term.columns, self._pure, self._between)
-        return self._p(evidence @ self._whiten, 1e-6 * float(np.abs(self._whiten).max()))
+        p = self._p(evidence @ self._whiten, 1e-6 * float(np.abs(self._whiten).max()))
+        # Without noise, a pattern that no item happens to show makes every item's evidence agree.
+        return max(p, self.p_score) if model.is_noiseless(self.null) else p
 
     @cached_property
     def f(self) -> float:

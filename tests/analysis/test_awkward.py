@@ -164,3 +164,14 @@ def test_any_small_table_gives_a_complete_result(rows, scale):
     assert found.best in found.selection.best_set
     assert found.terms["p"].dropna().between(0, 1).all()
     assert found.terms["p"].notna().all() or noted(found, "be tested") or noted(found, "one item")
+
+
+def test_two_items_of_a_noiseless_system_are_no_interaction():
+    patterns = [(1, 1, 1, 1)] * 2 + [(0, 0, 0, 0)] * 5 + [(1, 1, 0, 1)] * 2 + [(1, 1, 0, 0)]
+    rows = [
+        (item, a, b, score)
+        for item, scores in enumerate(patterns)
+        for (a, b), score in zip(product("xy", (1, 3)), scores, strict=True)
+    ]
+    found = run(pd.DataFrame(rows, columns=["item", "a", "b", "score"]), "binary")
+    assert found.terms.set_index("term").loc["a:b", "p"] > 0.1
