@@ -113,7 +113,7 @@ def _typed(
 def _levels(cells: list[str]) -> list[Any]:
     """Numbers where every level is plainly one, so that 2 comes before 10. `007` stays text."""
     found = set(cells) - {""}
-    levels: dict[str, Any] = {cell: cell for cell in found}
+    levels: dict[str, Any] = {cell: unicodedata.normalize("NFC", cell) for cell in found}
     if all(map(_PLAIN_NUMBER.fullmatch, found)) and not any(
         re.search(r",\d{3}$", c) for c in found
     ):

@@ -134,3 +134,10 @@ def test_a_report_that_cannot_be_written_is_refused_before_the_study_runs(cli, t
         ran = cli("run", "bot.py", "--no-track", "--html", target)
         assert (ran.code, fault in ran.err) == (2, True)
     assert not (tmp_path / ".cafe").exists()
+
+
+def test_an_accent_is_one_level_however_the_file_stores_it(tmp_path):
+    rows = "item,model,score\n1,caf\u00e9,3\n1,tea,0\n2,cafe\u0301,4\n2,tea,2\n"
+    (tmp_path / "scores.csv").write_text(rows, encoding="utf-8")
+    found = ca.analyze("scores.csv", score="score", item="item", factors="model", scale="numeric")
+    assert (len(found.configurations), found.best) == (2, {"model": "café"})
