@@ -1,5 +1,6 @@
 """What must not pass from one cell to another, or from a fault into an answer."""
 
+import concurrent.futures
 import itertools
 
 import pytest
@@ -10,6 +11,8 @@ from langchain_core.prompts import ChatPromptTemplate, MessagesPlaceholder
 from langchain_core.runnables import RunnableLambda, RunnablePassthrough, chain
 from langchain_core.runnables.history import RunnableWithMessageHistory
 from langchain_core.vectorstores import InMemoryVectorStore
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.store.memory import InMemoryStore
 
 import cafe_adapters as ca
 from cafe_adapters.errors import FactorError
@@ -59,6 +62,34 @@ def test_one_history_for_all_sessions_starts_afresh_in_each_cell(server):
     study(bot, MODELS, dataset=["A", "B"], judge=None).run(track=False, concurrency=1)
     assert sorted(each.prompt for each in server.requests) == ["Hello\nA"] * 2 + ["Hello\nB"] * 2
     assert len(history.messages) == 1
+
+
+def test_a_graphs_long_term_memory_starts_afresh_in_each_cell(server):
+    llm, memory = chat(server), InMemoryStore(index={"embed": Letters(), "dims": 10})
+    memory.put(("user",), "first", {"text": "Hello"})
+
+    def reply(state, *, store):
+        store.put(("user",), state["messages"][-1].id, {"text": state["messages"][-1].text})
+        known = sorted(each.value["text"] for each in store.search(("user",), query="1"))
+        return {"messages": llm.invoke(" ".join(known))}
+
+    graph = StateGraph(MessagesState).add_node(reply).add_edge(START, "reply").compile(store=memory)
+    study(graph, MODELS, dataset=["A", "B"], judge=None).run(track=False, concurrency=1)
+    assert sorted(each.prompt for each in server.requests) == ["A Hello"] * 2 + ["B Hello"] * 2
+    assert [each.key for each in memory.search(("user",), query="1")] == ["first"]
+
+
+def test_calls_from_the_users_own_threads_are_charged_to_their_cell(server):
+    llm = chat(server)
+
+    @chain
+    def both(text):
+        with concurrent.futures.ThreadPoolExecutor(2) as pool:
+            return " ".join(each.text for each in pool.map(llm.invoke, [text, text]))
+
+    prices = {"a": (1e6, 0), "b": (1e7, 0)}  # a dollar a word, and ten
+    made = study(both, MODELS, dataset=["one", "two words"], judge=None, prices=prices)
+    assert sorted(made.run(track=False).answers.cost_usd) == [2, 4, 20, 40]
 
 
 def apologising(server):

@@ -14,6 +14,7 @@ from cafe_adapters.adapters.keys import frozen
 from cafe_adapters.adapters.langchain import models, prompts
 from cafe_adapters.adapters.langchain.knobs import WHOLE, Target, settings_of
 from cafe_adapters.adapters.langchain.library import Library, is_graph_node
+from cafe_adapters.adapters.langchain.memory import is_store, store_copy
 from cafe_adapters.adapters.langchain.model_calls import (
     ModelTap,
     recording_model,
@@ -23,7 +24,7 @@ from cafe_adapters.adapters.langchain.providers import rebound, recording_choose
 from cafe_adapters.adapters.langchain.retrievers import RetrieverTap, recording_retriever
 from cafe_adapters.adapters.langchain.steps import Skipped, Step, recording_tool
 from cafe_adapters.adapters.langchain.taps import Tap
-from cafe_adapters.adapters.langchain.threads import blocks, give_threads, queues
+from cafe_adapters.adapters.langchain.threads import blocks, give_threads, queues, starts_threads
 from cafe_adapters.adapters.langchain.tree import INNER, Node, is_opaque
 from cafe_adapters.errors import FactorError, suggest
 
@@ -71,16 +72,16 @@ class Build:
         self.phrases: dict[str, str] = {}
         self.varied: dict[str, Any] = {}
         self.ids: set[str] = set()
-        self.blocking = self.opaque = self._has_model = False
+        self.blocking = self.opaque = self._threaded = self._has_model = False
         self._root, self._runnable = root, self._tree(root, frozenset())
-        self._stateful = any(node.stateful for node in self._built)
+        self._per_cell = self._threaded or any(node.stateful for node in self._built)
         self._lasting = {node: each for node, each in self._built.items() if self._lasts(node)}
         if self._has_model:
             self.watched.update(self.phrases)
 
     def for_a_cell(self) -> Any:
-        """The copy to run. If running can change it, all but its parts are made anew."""
-        if not self._stateful:
+        """The copy to run: a new one if running can change it, or it starts threads of its own."""
+        if not self._per_cell:
             return self._runnable
         again = copy.copy(self)
         again._built = dict(self._lasting)
@@ -89,11 +90,16 @@ class Build:
     def _lasts(self, node: Node) -> bool:
         replaced = node in self._choices and WHOLE in self._choices[node].levels
         leaf = not any(child.copied for child in node.children.values())
-        return node.kind in ("llm", "retriever", "prompt") and leaf and not replaced
+        return (
+            node.kind in ("llm", "retriever", "prompt")
+            and leaf
+            and not (replaced or self._threaded)
+        )
 
     def _tree(self, root: Node, marks: Marks) -> Any:
         for node in root.below(fixed=True):
             self.blocking |= blocks(node.value)
+            self._threaded |= starts_threads(node.value)
             self.opaque |= self.blocking or is_opaque(node.value)
             if node.kind == "graph":
                 self.ids.add("thread_id")
@@ -140,6 +146,8 @@ class Build:
             found = RetrieverTap(node.name, self._marks(choice, marks), choice.levels, leaf)
             source = node.value if leaf else self._copy(node, frozenset())
             return recording_retriever(source, found)
+        if is_store(node.value):
+            return store_copy(node.value)
         twin = self._copy(node, marks)
         if node.kind == "tool":
             return recording_tool(twin, Tap(node.name))

@@ -15,7 +15,7 @@ from cafe_adapters.adapters.langchain.records import note_reply, shown
 from cafe_adapters.adapters.langchain.taps import Tap, copied, tapped
 from cafe_adapters.adapters.langchain.threads import off_loop
 from cafe_adapters.errors import FactorError
-from cafe_adapters.execution.cell import Stage, current_cell
+from cafe_adapters.execution.cell import Stage
 
 _BLOCKING = ("LLM", "BaseLLM", "BaseChatModel", "SimpleChatModel")
 
@@ -32,14 +32,14 @@ class ModelTap(Tap):
         """Open a call's stage, after making sure that its levels will be in the request."""
         if self.levels and (call := self.key_of(model, arguments)) not in self.checked:
             if cause := models.lost_level(model, self.levels, arguments):
-                current_cell().refuse(lost(self.name, cause))
+                self.cell.refuse(lost(self.name, cause))
             self.checked.add(call)
         sent = shown(request)
         note_request(sent)
         if not self.shares:  # its tokens are those of the models that it calls
-            return current_cell().stage(self.name, "step", input=sent)
+            return self.cell.stage(self.name, "step", input=sent)
         called = models.current(model, "model", arguments)
-        return current_cell().stage(self.name, "model", input=sent, model=called)
+        return self.cell.stage(self.name, "model", input=sent, model=called)
 
     def finish(self, stage: Stage, result: Any) -> Any:
         """Only now have the levels arrived: a fallback can hide a model that refuses them."""

@@ -34,7 +34,9 @@ def recording_chooser(chooser: Any, tap: ModelTap, configurable: Mapping[str, An
             levels = {**sampling}
             if "model" in tap.levels:
                 levels["model"] = models.current(model, "model", {})
-            own = ModelTap(tap.name, tap.knobs, levels, connections=tap.connections)
+            own = ModelTap(
+                tap.name, tap.knobs, levels, connections=tap.connections, made_in=tap.made_in
+            )
             made[key] = recording_model(models.configured(model, levels, tap.name), own)
         model = made[key]
         for method, args, kwargs in source._queued_declarative_operations:

@@ -94,10 +94,11 @@ class LangChainSystem(System):
         inputs, outputs = self._inputs, self._outputs
 
         async def answer(item: Item) -> Any:
-            cell, given, runnable = current_cell(), inputs(item), build.for_a_cell()
+            cell, given = current_cell(), inputs(item)
             settings: RunnableConfig = {"configurable": dict.fromkeys(build.ids, cell.id)}
             observer, token = Observer(cell, build.phrases, build.varied), CELL.set(cell)
             try:
+                runnable = build.for_a_cell()
                 with surfacing_faults(cell), observing(observer, listening=build.opaque):
                     if build.blocking:
                         output = await in_thread(runnable.invoke, given, settings)

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from cafe_adapters.adapters.copying import ATOMS
 from cafe_adapters.adapters.langchain.objects import changed
-from cafe_adapters.execution.cell import Stage, StageKind, current_cell
+from cafe_adapters.execution.cell import CELL, Cell, Stage, StageKind
 
 T = TypeVar("T", bound=BaseModel)
 
@@ -24,15 +24,21 @@ class Tap:
         knobs: The knobs that have arrived once the part is called.
         levels: The part's own settings that the configuration decides.
         shares: Whether calls can be shared whole, which they cannot if they hold other parts.
+        made_in: The cell that it was made for, if any. The user's own threads know of no other.
     """
 
     name: str
     knobs: frozenset[str] = frozenset()
     levels: Mapping[str, Any] = field(default_factory=dict)
     shares: bool = True
+    made_in: Cell | None = field(default_factory=CELL.get, kw_only=True)
+
+    @property
+    def cell(self) -> Cell:
+        return CELL.get() or self.made_in or Cell()
 
     def stage(self, kind: StageKind, **details: Any) -> Stage:
-        cell = current_cell()
+        cell = self.cell
         cell.arrived.update(self.knobs)
         return cell.stage(self.name, kind, **details)
 

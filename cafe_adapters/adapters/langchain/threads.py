@@ -7,14 +7,19 @@ the wait would count as latency.
 import functools
 import inspect
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableGenerator, RunnableLambda
 from langchain_core.runnables.config import call_func_with_variable_args, run_in_executor
 
+from cafe_adapters.adapters.copying import names_used
 from cafe_adapters.adapters.langchain.objects import inherits, is_a
 from cafe_adapters.adapters.langchain.observer import listen
 from cafe_adapters.execution.loop import in_thread
+from cafe_adapters.fingerprints import is_users
+
+_THREADING = {"ThreadPoolExecutor", "ThreadPool", "Thread", "submit", "map", "run_in_executor"}
 
 
 async def off_loop(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -52,6 +57,15 @@ def give_threads(twin: Any) -> None:
             return await off_loop(twin.invoke, input, config, **kwargs)
 
         vars(twin)["ainvoke"] = ainvoke
+
+
+def starts_threads(value: Any) -> bool:
+    """Whether this is code of the user's whose threads would not know which cell they work for."""
+    if not isinstance(value, FunctionType) or not is_users(value):
+        return False
+    used = names_used(value.__code__, "LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM")
+    named = set(names_used(value.__code__, "LOAD_GLOBAL")) - {"map"}  # the builtin is no pool's
+    return not _THREADING.isdisjoint([*used, *named])
 
 
 def blocks(value: Any) -> bool:

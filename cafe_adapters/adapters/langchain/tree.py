@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from types import FunctionType
 from typing import Any, Literal
 
-from langchain_core.chat_history import BaseChatMessageHistory
 from langchain_core.language_models import BaseChatModel, BaseLLM
 from langchain_core.prompts import BasePromptTemplate
 from langchain_core.retrievers import BaseRetriever
@@ -25,7 +24,7 @@ from langchain_core.runnables.configurable import (
 from langchain_core.tools import BaseTool
 from langchain_core.vectorstores import VectorStore
 
-from cafe_adapters.adapters.copying import containers_of, methods, names_used
+from cafe_adapters.adapters.langchain.memory import is_memory, keeps_state
 from cafe_adapters.adapters.langchain.objects import Slot, contents, is_a
 from cafe_adapters.adapters.langchain.threads import queues
 from cafe_adapters.errors import InputError
@@ -41,7 +40,6 @@ MAX_DEPTH = 120
 INNER = Slot("item", "inner")
 _DATA = (str, bytes, int, float, type(None))
 _PROMPT_VARIABLE = re.compile("prompt|template|instructions|^system_message$", re.IGNORECASE)
-_LEAVES = ("Runnable", "AgentMiddleware", "BaseChatMessageHistory")
 _PLUMBING = {"load_history", "insert_history", "check_sync_or_async", "RunnableWithMessageHistory"}
 
 
@@ -112,7 +110,7 @@ def explore(runnable: Any) -> Node:
     assert root is not None
     nodes = list(root.below(fixed=True))
     for node in _leading_to(nodes, _is_exchanged, False):
-        node.copied, node.stateful = True, _keeps_state(node)
+        node.copied, node.stateful = True, not node.kind and keeps_state(node.value)
     for node in _leading_to(nodes, lambda node: isinstance(node.value, Runnable), True):
         node.runs = True
     return root
@@ -127,22 +125,7 @@ def is_opaque(value: Any) -> bool:
 
 
 def _is_exchanged(node: Node) -> bool:
-    return bool(node.kind) or queues(node.value) or _is_history(node.value)
-
-
-def _is_history(value: Any) -> bool:
-    """A conversation that is kept in memory."""
-    return isinstance(value, BaseChatMessageHistory) and "messages" in vars(value)
-
-
-def _keeps_state(node: Node) -> bool:
-    value = node.value
-    if _is_history(value):
-        return True
-    if node.kind or not is_users(type(value)) or not hasattr(value, "__dict__"):
-        return False
-    code = (method.__code__ for method in methods(type(value)).values())
-    return bool(containers_of(value)) or any(names_used(each, "STORE_ATTR") for each in code)
+    return bool(node.kind) or queues(node.value) or is_memory(node.value)
 
 
 def _leading_to(nodes: list[Node], wanted: Callable[[Node], bool], fixed: bool) -> set[Node]:
@@ -194,7 +177,8 @@ class _Explorer:
                 continue
             else:
                 child = self.visit(held, _place_of(node, slot))
-            if child and (child.kind or child.held or is_a(held, *_LEAVES)):
+            leaf = is_a(held, "Runnable", "AgentMiddleware") or is_memory(held)
+            if child and (child.kind or child.held or leaf):
                 node.children[slot] = child
         return node
 
