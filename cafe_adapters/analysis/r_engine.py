@@ -1,5 +1,7 @@
 """Fit the full model in R, through rpy2. Only numbers cross over: no name or level does."""
 
+import os
+
 import numpy as np
 
 from cafe_adapters.analysis.answers import Answers
@@ -7,6 +9,7 @@ from cafe_adapters.analysis.fit import Fit
 from cafe_adapters.analysis.intervals import Floats
 from cafe_adapters.errors import DataError, MissingExtraError, require
 
+_LIBRARY_PATH = "LD_LIBRARY_PATH"
 _INSTALL = (
     "Install R with the packages ordinal and lme4 (Debian: apt-get install r-base-dev "
     'r-cran-ordinal r-cran-lme4; with R older than 4.5, also pip install "rpy2==3.5.17"), '
@@ -36,6 +39,7 @@ function(score, item, x, scale, nodes) tryCatch(suppressMessages(suppressWarning
 
 def check_r(scale: str) -> None:
     """Raise unless R and the package for this scale can be loaded."""
+    libraries = os.environ.get(_LIBRARY_PATH)
     try:
         require("rpy2", extra="r", feature='engine="r"')
         from rpy2 import robjects
@@ -43,6 +47,11 @@ def check_r(scale: str) -> None:
         raise MissingExtraError(f"{error}. {_INSTALL}") from None
     except Exception as error:  # rpy2 reports a missing or mismatched R in many ways.
         raise MissingExtraError(f"rpy2 could not start R ({error}). {_INSTALL}") from error
+    finally:
+        # Starting R rewrites this, which can keep the user's subprocesses from loading theirs.
+        os.environ.pop(_LIBRARY_PATH, None)
+        if libraries is not None:
+            os.environ[_LIBRARY_PATH] = libraries
     package = "ordinal" if scale == "ordinal" else "lme4"
     with robjects.default_converter.context():
         if not robjects.r["requireNamespace"](package, quietly=True)[0]:

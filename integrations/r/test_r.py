@@ -1,5 +1,8 @@
 """The native fits against R's."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -77,3 +80,14 @@ def test_a_model_without_factors(scale):
 def test_a_failure_in_r_is_explained():
     with pytest.raises(DataError, match="R could not fit"):
         run(by_level(x=[0.1, 0.5, 0.7]), "numeric", engine="r").to_dict()
+
+
+def test_starting_r_leaves_the_library_path_alone():
+    script = """
+import os
+from cafe_adapters.analysis.r_engine import check_r
+before = os.environ.get("LD_LIBRARY_PATH")
+check_r("ordinal")
+assert os.environ.get("LD_LIBRARY_PATH") == before
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -1,5 +1,4 @@
 import json
-import os
 from typing import NamedTuple
 
 import pytest
@@ -21,8 +20,6 @@ class Ran(NamedTuple):
 def cli(capsys, monkeypatch):
     """Run `cafe-adapters` in this process."""
     monkeypatch.syspath_prepend(".")  # and so undo what a command adds to the path
-    # `doctor` starts R, which changes this for every later subprocess.
-    monkeypatch.setenv("LD_LIBRARY_PATH", os.environ.get("LD_LIBRARY_PATH", ""))
 
     def run(*arguments):
         capsys.readouterr()
