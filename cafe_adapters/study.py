@@ -7,6 +7,7 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
+from cafe_adapters.arguments import check_count
 from cafe_adapters.design.factors import Factor
 from cafe_adapters.design.layout import Exclusion, lay_out
 from cafe_adapters.errors import InputError, TrackingError
@@ -15,7 +16,7 @@ from cafe_adapters.execution.plan import Plan, find_ratings, find_subject
 from cafe_adapters.execution.prices import PriceList, check_prices
 from cafe_adapters.execution.progress import say
 from cafe_adapters.execution.runner import Executor, Outcome, Runner
-from cafe_adapters.execution.session import Limits, Options, check_count
+from cafe_adapters.execution.session import Limits, Options
 from cafe_adapters.files.datasets import load_dataset
 from cafe_adapters.rating.panel import as_raters
 from cafe_adapters.rating.rubrics import Rubric

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import TYPE_CHECKING
 
+from cafe_adapters.arguments import check_choice, check_count
 from cafe_adapters.design.factors import Factor
 from cafe_adapters.design.space import MAX_CONFIGURATIONS, Exclusion, Levels, Space
-from cafe_adapters.errors import InputError, suggest
+from cafe_adapters.errors import InputError
 
 if TYPE_CHECKING:
     from cafe_adapters.design.reduced import Choice
@@ -57,11 +58,11 @@ def lay_out(
         max_configurations: A budget of distinct configurations.
         max_cells: A budget of calls to the system, over all items and replicates.
     """
-    if design is not None and design not in DESIGNS:
-        raise InputError(f"There is no design {design!r}. {suggest(design, DESIGNS)}")
+    if design is not None:
+        check_choice("design", design, DESIGNS)
     for option, limit in (("max_configurations", max_configurations), ("max_calls", max_cells)):
-        if limit is not None and (not isinstance(limit, Integral) or limit < 1):
-            raise InputError(f"`{option}` must be a whole number of 1 or more, not {limit!r}.")
+        if limit is not None:
+            check_count(option, limit, kind=Integral)
     space = Space(factors, exclude, seed)
     budget = _Budget(max_configurations, max_cells, max(1, items), replications)
     warnings = _cost_of_exclusions(space)

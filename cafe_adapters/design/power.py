@@ -16,9 +16,10 @@ from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any, NamedTuple, TypedDict, Unpack
 
+from cafe_adapters.arguments import check_choice, check_count
 from cafe_adapters.design.pilot import as_analysis, informative_pairs
 from cafe_adapters.design.sensitivity import NORMAL, Hurdle
-from cafe_adapters.errors import InputError, suggest
+from cafe_adapters.errors import InputError
 
 __all__ = ["chance_of_picking_winner", "detectable_difference", "items_needed", "power"]
 
@@ -68,7 +69,7 @@ def items_needed(*, difference: float, power: float = 0.8, **noise: Unpack[Noise
 
 def power(*, items: int, difference: float, **noise: Unpack[Noise]) -> float:
     """The probability that a true `difference` comes out significant."""
-    _count("items", items)
+    check_count("items", items, kind=Integral)
     gap = abs(_number("difference", difference))
 
     def of(spread: Callable[[float], float], hurdle: Hurdle, _: float) -> float:
@@ -86,7 +87,7 @@ def detectable_difference(
     *, items: int, power: float = 0.8, **noise: Unpack[Noise]
 ) -> float | None:
     """The smallest gain that `items` detect with probability `power`, or None if there is none."""
-    _count("items", items)
+    check_count("items", items, kind=Integral)
     _number("power", power, 0.1, 0.9999)
 
     def of(spread: Callable[[float], float], hurdle: Hurdle, room: float) -> float:
@@ -113,7 +114,7 @@ def chance_of_picking_winner(*, items: int, difference: float, **noise: Unpack[N
     This is not power: it is near one half when the systems are equal, and it gives no evidence
     that the difference is real.
     """
-    _count("items", items)
+    check_count("items", items, kind=Integral)
     gap = abs(_number("difference", difference))
     sd = max(each.spread(difference) for each in _comparisons(noise))
     is_rate = "sd" not in noise and "pilot" not in noise
@@ -136,8 +137,8 @@ def _more_wins_than_losses(items: int, *, gap: float, disagreement: float) -> fl
 
 
 def _comparisons(noise: Noise) -> list[_Comparison]:
-    for name in noise.keys() - Noise.__annotations__.keys():
-        raise InputError(f"There is no option {name!r}. {suggest(name, Noise.__annotations__)}")
+    for name in noise:
+        check_choice("option", name, Noise.__annotations__)
     for_pilot = noise.keys() & {"pilot", "factor"}
     if for_pilot and ("pilot" not in noise or len(for_pilot) < len(noise)):
         raise InputError("`factor` goes with `pilot`, and no other description of noise does.")
@@ -189,9 +190,3 @@ def _number(name: str, value: Any, low: float = -1e50, high: float = 1e50) -> fl
         span = f" from {low:g} to {high:g}" if high < 1e50 else " of 0 or more" if low == 0 else ""
         raise InputError(f"`{name}` must be a finite number{span}, not {value!r}.")
     return float(value)
-
-
-def _count(name: str, value: Any) -> int:
-    if not isinstance(value, Integral) or int(value) < 1:
-        raise InputError(f"`{name}` must be a whole number of 1 or more, not {value!r}.")
-    return int(value)

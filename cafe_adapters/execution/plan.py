@@ -9,10 +9,11 @@ from typing import Any
 from cafe_adapters.adapters.callables import as_system
 from cafe_adapters.adapters.choice import Choice
 from cafe_adapters.adapters.system import Config, System
+from cafe_adapters.arguments import check_choice
 from cafe_adapters.design.derive import derive_factors
 from cafe_adapters.design.factors import NOT_APPLICABLE, Factor, as_factors
 from cafe_adapters.design.layout import Layout, Levels
-from cafe_adapters.errors import FactorError, InputError, suggest
+from cafe_adapters.errors import FactorError, InputError
 from cafe_adapters.files.datasets import Dataset
 from cafe_adapters.fingerprints import digest
 from cafe_adapters.rating.rater import Rater
@@ -173,6 +174,6 @@ def find_ratings(
         keyed[key] = rater
     declared = [rubric] if isinstance(rubric, Rubric) else list(rubric or ())
     rubrics = {each.name: each for each in [*(rater.rubric for rater in raters), *declared]}
-    if primary is not None and primary not in rubrics:
-        raise InputError(f"There is no criterion {primary!r}. {suggest(primary, rubrics)}")
+    if primary is not None:
+        check_choice("criterion", primary, rubrics)
     return Ratings(keyed, sorted(rubrics.values(), key=lambda each: each.name != primary))

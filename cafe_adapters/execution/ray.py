@@ -9,11 +9,12 @@ from typing import Any
 
 from cafe_adapters.adapters.callables import as_system
 from cafe_adapters.adapters.system import System
+from cafe_adapters.arguments import check_count
 from cafe_adapters.errors import InputError, require
 from cafe_adapters.execution.answering import Answerer, Job, Lane, Task
 from cafe_adapters.execution.attempts import Attempt
 from cafe_adapters.execution.faults import Fault, classify
-from cafe_adapters.execution.session import MAX_CONCURRENCY, check_count
+from cafe_adapters.execution.session import MAX_CONCURRENCY
 from cafe_adapters.redaction import remember, remember_environment, remembered
 
 

@@ -7,7 +7,8 @@ from collections.abc import Coroutine, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self, TypedDict
 
-from cafe_adapters.errors import InputError, StudyStopped, suggest
+from cafe_adapters.arguments import check_choice, check_count
+from cafe_adapters.errors import InputError, StudyStopped
 from cafe_adapters.execution.attempts import Attempt
 from cafe_adapters.execution.limits import Limiter
 from cafe_adapters.execution.prices import PriceList
@@ -59,10 +60,8 @@ class Options:
 
     @classmethod
     def of(cls, limits: Limits) -> Self:
-        for name in limits.keys() - Limits.__optional_keys__:
-            raise InputError(
-                f"There is no option {name!r}. {suggest(name, Limits.__annotations__)}"
-            )
+        for name in limits:
+            check_choice("option", name, Limits.__annotations__)
         return cls(**limits)
 
     def __post_init__(self) -> None:
@@ -77,13 +76,6 @@ class Options:
     @property
     def judges_at_once(self) -> int:
         return self.concurrency if self.judge_concurrency is None else self.judge_concurrency
-
-
-def check_count(name: str, value: object, least: int, most: int) -> None:
-    if not isinstance(value, int) or isinstance(value, bool) or not least <= value <= most:
-        raise InputError(
-            f"`{name}` must be a whole number from {least} to {most:,}, not {value!r}."
-        )
 
 
 class CapReached(StudyStopped):

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
+from cafe_adapters.arguments import check_count
 from cafe_adapters.errors import DataError, InputError
 from cafe_adapters.rating.backends import as_backend
 from cafe_adapters.rating.code_rater import has_value
@@ -55,8 +56,7 @@ class LLMJudge(Rater):
         max_tokens: int | None = None,
         parameters: Mapping[str, Any] | None = None,
     ) -> None:
-        if type(passes) is not int or passes < 1:
-            raise InputError(f"`passes` must be a whole number from 1 up, not {passes!r}.")
+        check_count("passes", passes)
         if reference is not None and not isinstance(reference, bool):
             raise InputError("`reference` is True or False. The texts belong in the dataset.")
         named = {"temperature": temperature, "max_tokens": max_tokens}

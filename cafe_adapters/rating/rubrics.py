@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Literal, Self, get_args
 
+from cafe_adapters.arguments import check_choice
 from cafe_adapters.errors import InputError, suggest
 
 Scale = Literal["ordinal", "binary", "numeric"]
@@ -56,8 +57,7 @@ class Rubric:
     ) -> None:
         if not isinstance(name, str) or not name.strip():
             raise InputError(f"A rubric's name must be text, not {name!r}.")
-        if scale not in get_args(Scale):
-            raise InputError(f"Unknown scale {scale!r}. {suggest(scale, get_args(Scale))}")
+        check_choice("scale", scale, get_args(Scale))
         try:
             if not isinstance(instruction, str):
                 raise ValueError("its instruction must be text")
