@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from cafe_adapters.arguments import check_count
 from cafe_adapters.design.factors import Factor
-from cafe_adapters.design.layout import Exclusion, lay_out
+from cafe_adapters.design.layout import lay_out
+from cafe_adapters.design.space import Exclusion
 from cafe_adapters.errors import InputError, TrackingError
 from cafe_adapters.execution.loop import block_on, in_thread
 from cafe_adapters.execution.plan import Plan, find_ratings, find_subject

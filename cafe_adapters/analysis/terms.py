@@ -9,7 +9,7 @@ import numpy as np
 from cafe_adapters.analysis.answers import Answers
 from cafe_adapters.analysis.columns import group
 from cafe_adapters.analysis.intervals import Bools, Floats, Ints
-from cafe_adapters.design.factors import NOT_APPLICABLE
+from cafe_adapters.design.labels import NOT_APPLICABLE
 from cafe_adapters.errors import DataError
 
 MAX_COLUMNS = 2_000

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from cafe_adapters.design.labels import NOT_APPLICABLE, Label, label_levels
+from cafe_adapters.design.labels import Label, label_levels
 from cafe_adapters.errors import FactorError, suggest
 from cafe_adapters.redaction import remember_within
 
@@ -98,6 +98,3 @@ def as_factors(factors: Mapping[str, Any] | Iterable[Factor]) -> list[Factor]:
 
 def _from_numpy(value: Any) -> Any:
     return value.item() if type(value).__module__ == "numpy" and value.shape == () else value
-
-
-__all__ = ["NOT_APPLICABLE", "Factor", "as_factors"]

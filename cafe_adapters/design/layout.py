@@ -13,7 +13,6 @@ from cafe_adapters.errors import InputError
 if TYPE_CHECKING:
     from cafe_adapters.design.reduced import Choice
 
-__all__ = ["Exclusion", "Layout", "Levels", "lay_out"]
 
 DESIGNS = ("full", "fractional", "optimal", "rotated")
 

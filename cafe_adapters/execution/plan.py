@@ -11,8 +11,10 @@ from cafe_adapters.adapters.choice import Choice
 from cafe_adapters.adapters.system import Config, System
 from cafe_adapters.arguments import check_choice
 from cafe_adapters.design.derive import derive_factors
-from cafe_adapters.design.factors import NOT_APPLICABLE, Factor, as_factors
-from cafe_adapters.design.layout import Layout, Levels
+from cafe_adapters.design.factors import Factor, as_factors
+from cafe_adapters.design.labels import NOT_APPLICABLE
+from cafe_adapters.design.layout import Layout
+from cafe_adapters.design.space import Levels
 from cafe_adapters.errors import FactorError, InputError
 from cafe_adapters.files.datasets import Dataset
 from cafe_adapters.fingerprints import digest
