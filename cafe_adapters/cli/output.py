@@ -28,8 +28,12 @@ def show(as_json: bool, data: Callable[[], Any], text: Callable[[], object]) -> 
     if as_json:
         print(json.dumps(data(), indent=2, allow_nan=False))
     else:
-        encoding = sys.stdout.encoding or "utf-8"  # a pipe on Windows lacks some characters
-        print(str(text()).encode(encoding, errors="replace").decode(encoding))
+        show_text(text())
+
+
+def show_text(text: object) -> None:
+    encoding = sys.stdout.encoding or "utf-8"  # a pipe on Windows lacks some characters
+    print(str(text).encode(encoding, errors="replace").decode(encoding))
 
 
 def complain(error: object) -> None:

@@ -55,6 +55,6 @@ def print_report(
         lambda: reporting.text_report(source, **options),
     )
     if html is not None:
-        html.write_text(reporting.html_report(source, **options), encoding="utf-8")
+        reporting.html_report(source, path=html, **options)
     if export is not None:
         reporting.export(source, export, format=format, figures="png", **options)

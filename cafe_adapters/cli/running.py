@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from cafe_adapters.cli.output import AsJson, Exit, given, show, users_code
+from cafe_adapters.cli.output import AsJson, Exit, given, show, show_text, users_code
 from cafe_adapters.cli.reports import Html, print_report
 
 if TYPE_CHECKING:
@@ -37,9 +37,6 @@ def demo(
     as_json: AsJson = False,
 ) -> None:
     """Study a small RAG chain. It needs no key, network or download."""
-    from cafe_adapters.errors import require
-
-    require("langchain_core", extra="langchain", feature="The demo")
     from cafe_adapters.demo import demo_study
 
     _run(demo_study(), _tracking(track, tracking_uri), html, as_json)
@@ -120,6 +117,6 @@ def _run(
         extra = {"store": str(result.path), "mlflow": links and links.to_dict()}
         print_report(result, as_json=True, html=html, extra=extra)
     elif links:
-        show(False, dict, lambda: f"\n{links}")
+        show_text(f"\n{links}")
     if not result.complete:
         raise typer.Exit(Exit.UNFINISHED)
