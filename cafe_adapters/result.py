@@ -1,6 +1,5 @@
 """`Result`: one stored run, and everything that can be worked out from it without a model call."""
 
-import html
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -176,10 +175,7 @@ class Result:
         """The report as one self-contained page, also written to `path` if one is given."""
         from cafe_adapters.reporting import html_report
 
-        page = html_report(self, criterion)
-        if path is not None:
-            Path(path).write_text(page, encoding="utf-8")
-        return page
+        return html_report(self, criterion, path=path)
 
     def figures(self, criterion: str | None = None, **options: Any) -> dict[str, "Figure"]:
         """The report's plots by name, as Matplotlib figures. `options` go to `analyze`."""
@@ -233,9 +229,9 @@ class Result:
         return f"Result({self.name!r}, run {self.record.run}, {self.record.state})"
 
     def _repr_html_(self) -> str:
-        # In a frame, so that the report's styles and the notebook's leave each other alone.
-        size = "width:100%;height:80vh;border:0"
-        return f'<iframe sandbox style="{size}" srcdoc="{html.escape(self.html())}"></iframe>'
+        from cafe_adapters.reporting import notebook_view
+
+        return notebook_view(self)
 
 
 def load_result(

@@ -25,15 +25,14 @@ def score_answers(answers: pd.DataFrame, verdicts: pd.DataFrame, rubric: Rubric)
     automatic = verdicts["rater_kind"] != "human"
     verdicts = verdicts[automatic] if automatic.any() else verdicts
     scored = verdicts.loc[verdicts["score"].notna(), [*_ANSWER, "score", "rater", "pass"]]
-    if len(scored):
-        scored = combine_passes(
-            scored,
-            score="score",
-            item="item",
-            factors=["configuration"],
-            answer=["replicate"],
-            scale=rubric.scale,
-        )
+    scored = combine_passes(
+        scored,
+        score="score",
+        item="item",
+        factors=["configuration"],
+        answer=["replicate"],
+        scale=rubric.scale,
+    )
     scores = answers.merge(scored[[*_ANSWER, "score"]], on=_ANSWER, how="left")
 
     # An item to which the criterion does not apply stays out of it, even where the system failed.

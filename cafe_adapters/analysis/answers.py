@@ -1,12 +1,13 @@
 """A study's answers as arrays, and their totals by item and configuration."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from cafe_adapters.analysis.columns import group, texts
+from cafe_adapters.analysis.columns import group, key, texts
 from cafe_adapters.analysis.intervals import Bools, Bounds, Floats, Ints
 
 
@@ -68,6 +69,15 @@ class Answers:
         """Each cell's mean score; NaN where it has no answer."""
         with np.errstate(invalid="ignore"):
             return self.totals(self.score) / self.counts
+
+    def item_means(self, values: Floats, levels: Mapping[str, Any]) -> Floats:
+        """Each item's mean of `values` under one configuration; NaN where it has none."""
+        named = zip(self.factors, self.levels, strict=True)
+        codes = [list(map(key, known)).index(key(levels[name])) for name, known in named]
+        own = (self.grid == codes).all(axis=1)[self.config] & ~np.isnan(values)
+        with np.errstate(invalid="ignore"):
+            totals = np.bincount(self.item[own], values[own], self.items)
+            return np.asarray(totals / np.bincount(self.item[own], minlength=self.items))
 
     @cached_property
     def tolerance(self) -> float:

@@ -14,7 +14,8 @@ from cafe_adapters.analysis.columns import column, group, key, labels, numbers, 
 from cafe_adapters.analysis.correction_scores import Sample, corrected_scores
 from cafe_adapters.analysis.intervals import Bools, critical_t, difference, estimate, holm
 from cafe_adapters.analysis.means import frame
-from cafe_adapters.analysis.result import Analysis, _jsonable
+from cafe_adapters.analysis.result import Analysis
+from cafe_adapters.analysis.strict_json import jsonable
 from cafe_adapters.errors import DataError
 
 FEWEST_ITEMS = 5
@@ -119,20 +120,20 @@ class Correction:
     @cached_property
     def changes(self) -> list[str]:
         """A plain sentence on each conclusion that the correction changes, with the cause."""
-        best = self._judged.configurations["label"].iloc[0]
+        best, scale = self._judged.configurations["label"].iloc[0], self._judged.style
         return [
-            *sentences.contrast_changes(self.contrasts),
-            *sentences.winner_change(self.configurations, best),
+            *sentences.contrast_changes(self.contrasts, scale),
+            *sentences.winner_change(self.configurations, best, scale),
         ]
 
     @property
     def summary(self) -> str:
         """The corrected overall mean, and whether the judge is lenient or severe."""
-        return sentences.overall_summary(self.overall.to_dict("records")[0])
+        return sentences.overall_summary(self.overall.to_dict("records")[0], self._judged.style)
 
     def to_dict(self) -> dict[str, Any]:
         """The tables and sentences as strict JSON data. NaN becomes None."""
-        return {name: _jsonable(getattr(self, name)) for name in _EXPORTED.split()}
+        return {name: jsonable(getattr(self, name)) for name in _EXPORTED.split()}
 
     @property
     def _analyses(self) -> tuple[Analysis, Analysis, Analysis]:

@@ -7,11 +7,12 @@ from typing import Any
 import pandas as pd
 
 from cafe_adapters.analysis.intervals import ALPHA
+from cafe_adapters.analysis.wording import Scale, between
 
 _MUCH_WIDER = 1.2
 
 
-def contrast_changes(contrasts: pd.DataFrame) -> Iterator[str]:
+def contrast_changes(contrasts: pd.DataFrame, scale: Scale) -> Iterator[str]:
     for row in contrasts.to_dict("records"):
         was, now = row["judge_p_adjusted"] < ALPHA, row["p_adjusted"] < ALPHA
         reversed_ = row["judge"] * row["corrected"] < 0
@@ -21,9 +22,12 @@ def contrast_changes(contrasts: pd.DataFrame) -> Iterator[str]:
         ahead, behind = (f"{row['factor']}={row[name]}" for name in ("level", "versus"))
         if sign < 0:
             ahead, behind = behind, ahead
-        lead, bias = _signed(row, "corrected", "low", "high", sign), _bias(row, sign)
+        lead, bias = (
+            _signed(row, ("corrected", "low", "high"), sign, scale),
+            _bias(row, sign, scale),
+        )
         biased = row["bias_low"] > 0 or row["bias_high"] < 0
-        claim = f"The judge puts {ahead} ahead of {behind} by {sign * row['judge']:.2f}"
+        claim = f"The judge puts {ahead} ahead of {behind} by {scale.points(sign * row['judge'])}"
         if not was:
             cause = f" The judge was biased: it moved the lead by {bias}." if biased else ""
             yield f"People put {ahead} ahead of {behind} by {lead}, which the judge missed.{cause}"
@@ -47,18 +51,19 @@ def contrast_changes(contrasts: pd.DataFrame) -> Iterator[str]:
             )
 
 
-def winner_change(configurations: pd.DataFrame, best: str) -> Iterator[str]:
+def winner_change(configurations: pd.DataFrame, best: str, scale: Scale) -> Iterator[str]:
     """Only a rival whose whole interval is above the winner's counts, as there can be many."""
     ranked = configurations.dropna(subset="corrected").set_index("label")
     if best in ranked.index and ranked["low"].max() > ranked["high"][best]:
         rival = ranked["low"].idxmax()
+        scores = (scale.score(ranked["corrected"][label]) for label in (best, rival))
         yield (
             f"The judge's best configuration is {best}, but people prefer {rival}: corrected, they "
-            f"score {ranked['corrected'][best]:.2f} and {ranked['corrected'][rival]:.2f}."
+            f"score {' and '.join(scores)}."
         )
 
 
-def overall_summary(row: Any) -> str:
+def overall_summary(row: Any, scale: Scale) -> str:
     if math.isnan(row["low"]):
         return (
             f"With {row['rated']:,} answers rated by people, it is too early to correct the judge."
@@ -68,15 +73,19 @@ def overall_summary(row: Any) -> str:
         verdict = f"The judge is more {'lenient' if row['bias'] > 0 else 'severe'} than people"
     return (
         f"Corrected with people's ratings of {row['rated']:,} answers, the mean score is "
-        f"{row['corrected']:.2f} ({row['low']:.2f} to {row['high']:.2f}), against the judge's "
-        f"{row['judge']:.2f}. {verdict}: {_bias(row, 1)}."
+        f"{scale.score(row['corrected'])} ({between(row['low'], row['high'], scale.score)}), "
+        f"against the judge's {scale.score(row['judge'])}. {verdict}: {_bias(row, 1, scale)}."
     )
 
 
-def _bias(row: Any, sign: float) -> str:
-    return _signed(row, "bias", "bias_low", "bias_high", sign)
+def _bias(row: Any, sign: float, scale: Scale) -> str:
+    return _signed(row, ("bias", "bias_low", "bias_high"), sign, scale)
 
 
-def _signed(row: Any, value: str, low: str, high: str, sign: float) -> str:
-    ends = sorted((sign * row[low], sign * row[high]))
-    return f"{sign * row[value]:+z.2f} ({ends[0]:+z.2f} to {ends[1]:+z.2f})"
+def _signed(row: Any, columns: tuple[str, str, str], sign: float, scale: Scale) -> str:
+    def plus(text: str) -> str:
+        return text if text.startswith("-") else f"+{text}"
+
+    value, *ends = (sign * row[name] for name in columns)
+    low, high = (plus(scale.gap(end)) for end in sorted(ends))
+    return f"{plus(scale.points(value))} ({low} to {high})"

@@ -8,7 +8,7 @@ import pandas as pd
 
 from cafe_adapters.analysis import diagnosis_sentences as say
 from cafe_adapters.analysis import diagnosis_tables as tables
-from cafe_adapters.analysis.result import _jsonable
+from cafe_adapters.analysis.strict_json import jsonable
 
 _TABLES = ("retrieval", "failures", "headroom", "refusals")
 
@@ -51,7 +51,7 @@ class Diagnosis:
 
     def to_dict(self) -> dict[str, Any]:
         """Everything as strict JSON data."""
-        return {name: _jsonable(value) for name, value in vars(self).items()}
+        return {name: jsonable(value) for name, value in vars(self).items()}
 
     def __repr__(self) -> str:
         sentences = [*filter(None, [self.advice]), *self.findings]

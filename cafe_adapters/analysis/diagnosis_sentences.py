@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from cafe_adapters.analysis.wording import percent
+
 Row = Mapping[Any, Any]
 
 ESTIMATED = (
@@ -36,7 +38,7 @@ def advice(headroom: Row, failures: Row, *, is_rate: bool) -> str:
     if first == "unclear":
         opening = f"{items.capitalize()} cannot tell which stage to fix first"
     if failures["failed"] > max(failures["retrieval_fault"], failures["generation_fault"]):
-        opening = f"Errors ({_percent(failures['failed'])} of answers) cost more than either stage"
+        opening = f"Errors ({percent(failures['failed'])} of answers) cost more than either stage"
     return f"{opening}: {detail}."
 
 
@@ -48,7 +50,7 @@ def split(failures: Row) -> str:
         "which is generation's."
     )
     if lucky := failures["right_without_evidence"]:
-        sentence += f" {_percent(lucky)} are right without it."
+        sentence += f" {percent(lucky)} are right without it."
     return sentence
 
 
@@ -64,7 +66,7 @@ def refusals(row: Row) -> str:
     if row["unanswerable"]:
         parts.append(
             f"rightly declines {_share(row, 'correct_refusals')} of the unanswerable items and "
-            f"fabricates an answer to {_percent(row['fabrications'])}"
+            f"fabricates an answer to {percent(row['fabrications'])}"
         )
     if not math.isnan(row["false_refusals"]):
         parts.append(f"wrongly declines {_share(row, 'false_refusals')} of the answerable items")
@@ -73,10 +75,4 @@ def refusals(row: Row) -> str:
 
 def _share(row: Row, name: str) -> str:
     low, high = row[f"{name}_low"], row[f"{name}_high"]
-    return _percent(row[name]) + ("" if math.isnan(low) else f" ({low:.0%} to {high:.0%})")
-
-
-def _percent(share: float) -> str:
-    """Never 0% or 100% for what is only near it."""
-    near = 0 < round(share, 9) < 1 and round(share, 2) in (0, 1)
-    return f"{min(max(share, 0.001), 0.999):.1%}" if near else f"{share:.0%}"
+    return percent(row[name]) + ("" if math.isnan(low) else f" ({low:.0%} to {high:.0%})")

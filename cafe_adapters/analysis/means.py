@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cafe_adapters.analysis.columns import group
+from cafe_adapters.analysis.free_means import between_items, free_means
 from cafe_adapters.analysis.inference import Inference
 from cafe_adapters.analysis.intervals import (
     Bools,
@@ -20,7 +21,7 @@ from cafe_adapters.analysis.intervals import (
     estimate,
     holm,
 )
-from cafe_adapters.analysis.regression import Regression, split_directions
+from cafe_adapters.analysis.regression import Regression
 from cafe_adapters.analysis.terms import extend
 
 _MAX_LEVELS = 100  # Above this, levels are compared with the baseline and not in all pairs.
@@ -55,12 +56,10 @@ def configuration_means(cells: Floats, matrix: Floats) -> Means:
         return Means(values, spread, seen.sum(axis=0))
     # Blocks of configurations may share no items. The model then bridges them: the part of
     # their difference that none of its terms explains is put down to the items.
-    blocks = split_directions(seen.astype(float), np.eye(configs))[1]
     model = extend(np.empty((configs, 0)), np.column_stack([np.ones(configs), matrix]))[0]
-    blocks = np.linalg.qr(blocks)[0]
-    left, sizes, _ = np.linalg.svd(blocks - model @ (model.T @ blocks))
-    fit = Regression(cells, left[:, np.count_nonzero(sizes > 0.3) :], fitted=True)
-    return Means(fit.values, fit.influence, seen.sum(axis=0))
+    blocks = np.linalg.qr(between_items(seen.astype(float)))[0]
+    left, sizes, _ = np.linalg.svd(blocks - model @ (model.T @ blocks), full_matrices=False)
+    return Means(*free_means(cells, left[:, sizes > 0.3]), seen.sum(axis=0))
 
 
 def group_means(inference: Inference, factors: tuple[int, ...]) -> tuple[Ints, Means]:

@@ -64,7 +64,8 @@ def combine_passes(
     else:
         coin = np.zeros(len(first), dtype=np.intp)
         for codes, values in identity:
-            coin += np.array([zlib.crc32(str(value).encode()) for value in values])[codes[first]]
+            hashes = [zlib.crc32(str(value).encode()) for value in values]
+            coin += np.array(hashes, dtype=np.intp)[codes[first]]
         combined = _median(scores, answers, (pd.util.hash_array(coin) % 2).astype(np.intp))
     order = np.argsort(first)
     result = table.iloc[first[order]].copy()

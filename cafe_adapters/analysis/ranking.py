@@ -13,7 +13,7 @@ from cafe_adapters.analysis.intervals import Bools, Floats, Ints
 from cafe_adapters.analysis.means import Means, configuration_means
 from cafe_adapters.analysis.regression import Regression
 from cafe_adapters.analysis.selection import Selection, best_set, corrected_score, frontier, noise
-from cafe_adapters.analysis.terms import extend
+from cafe_adapters.analysis.terms import Term, extend
 
 _PLENTY = 30  # Rated items that suffice however many the other configurations have.
 
@@ -83,7 +83,9 @@ class Ranking:
         table["quality"] = ((table["mean"] - top) / unit).round()
         # Predictions beyond the end of the scale are shown at the end, but keep their order.
         beyond = ((pd.Series(self._means.values).reindex(table.index) - top) / unit).round()
-        ties = -beyond * self._predicted, table["latency"], table["cost"], self._predicted
+        cost = (table["cost"] / (table["cost"].max() or 1)).round(10)
+        # Latency is measured, so it would settle a tie differently each time. Order does instead.
+        ties = -beyond * self._predicted, cost, self._predicted
         return table.iloc[np.lexsort((*ties, -table["quality"], ~table["eligible"]))]
 
     @cached_property
@@ -156,7 +158,8 @@ class Ranking:
 def _predict(inference: Inference, wanted: Ints) -> tuple[Ints, Means]:
     """The configurations that the model can predict, and their means on the score scale.
 
-    An interaction that is aliased with another is left out: the two would disagree here.
+    An interaction that is aliased with another is left out: the two would disagree here. So is
+    one that was run at too few combinations of its levels to say anything of those wanted.
     """
     answers, terms = inference.answers, inference.terms
     known = np.ones(len(wanted), dtype=bool)
@@ -166,7 +169,17 @@ def _predict(inference: Inference, wanted: Ints) -> tuple[Ints, Means]:
     if not len(wanted):
         return wanted, Means(np.empty(0), np.empty((answers.items, 0)), np.empty(0, dtype=np.intp))
     mains = [(factor,) for factor, used in enumerate(terms.used) if len(used) > 1]
-    clear = [term.factors for term in terms.kept if len(term.factors) > 1 and not term.aliases]
+
+    def combinations(grid: Ints, term: Term) -> set[tuple[int, ...]]:
+        return set(map(tuple, grid[:, term.factors].tolist()))
+
+    clear = [
+        term.factors
+        for term in terms.kept
+        if len(term.factors) > 1
+        and not term.aliases
+        and combinations(wanted, term) <= combinations(answers.grid, term)
+    ]
     old, new = (
         np.hstack([terms.encode(factors, grid) for factors in [(), *mains, *clear]])
         for grid in (answers.grid, wanted)

@@ -7,10 +7,10 @@ import numpy as np
 from cafe_adapters.analysis.intervals import Floats
 
 # A comparison is made between items when they share less of its information than this.
-_MIN_SHARED = 0.05
+MIN_SHARED = 0.05
 
 
-def split_directions(seen: Floats, matrix: Floats) -> tuple[Floats, Floats]:
+def _split_directions(seen: Floats, matrix: Floats) -> tuple[Floats, Floats]:
     """Split the span of `matrix` into what varies within items and what only varies between.
 
     Args:
@@ -23,7 +23,7 @@ def split_directions(seen: Floats, matrix: Floats) -> tuple[Floats, Floats]:
     across = sums.T @ (sums / seen.sum(axis=1, keepdims=True))
     shares, vectors = np.linalg.eigh(whiten.T @ across @ whiten)
     directions = matrix @ whiten @ vectors
-    within = 1 - shares > _MIN_SHARED
+    within = 1 - shares > MIN_SHARED
     return directions[:, within], directions[:, ~within]
 
 
@@ -37,7 +37,6 @@ class Regression:
     Args:
         cells: Items × configurations; NaN where there is no score. No row or column is empty.
         matrix: Configurations × independent columns, which span the constant.
-        fitted: Estimate each configuration's fitted mean instead of the coefficients.
 
     Attributes:
         values: The estimates.
@@ -45,10 +44,10 @@ class Regression:
         between: The directions of the model that are estimated across items.
     """
 
-    def __init__(self, cells: Floats, matrix: Floats, *, fitted: bool = False) -> None:
+    def __init__(self, cells: Floats, matrix: Floats) -> None:
         self._seen = seen = (~np.isnan(cells)).astype(float)
         self._shares = shares = seen / seen.sum(axis=1, keepdims=True)
-        within, self.between = split_directions(seen, matrix)
+        within, self.between = _split_directions(seen, matrix)
         slopes = np.vstack(
             [
                 within.T @ (seen.sum(axis=0)[:, None] * matrix)
@@ -57,8 +56,6 @@ class Regression:
             ]
         )
         inverse = np.linalg.inv(slopes).T
-        if fitted:
-            inverse, matrix = inverse @ matrix.T, np.eye(len(matrix))
         self._matrix = matrix
         self._inside = within @ inverse[: within.shape[1]]
         self._across = self.between @ inverse[within.shape[1] :]

@@ -12,7 +12,7 @@ from cafe_adapters.analysis.columns import column, group, labels, numbers, refus
 from cafe_adapters.analysis.intervals import ALPHA, Difference, Floats, Ints, difference
 from cafe_adapters.analysis.passes import combine_passes
 from cafe_adapters.analysis.reliability_alpha import Alpha, krippendorff_alpha
-from cafe_adapters.analysis.result import _jsonable
+from cafe_adapters.analysis.strict_json import jsonable
 from cafe_adapters.errors import InputError, suggest
 
 _SCALES = ("ordinal", "binary", "numeric")
@@ -75,10 +75,10 @@ class Reliability:
         data = {
             **vars(self),
             "confusion": self.confusion.to_dict("index"),
-            "length_bias": self.length_bias and self.length_bias._asdict(),
+            "length_bias": self.length_bias,
             "summary": self.summary,
         }
-        return {name: _jsonable(value) for name, value in data.items()}
+        return {name: jsonable(value) for name, value in data.items()}
 
 
 def rater_agreement(
@@ -99,8 +99,6 @@ def rater_agreement(
     human, judged = ratings[ratings["person"]], ratings[~ratings["person"]]
     judges, panel = (
         combine_passes(judged, score="score", item="item", factors=keys, scale=scale)
-        if len(judged)
-        else judged
         for keys in (["unit", "rater"], ["unit"])
     )
     pairs = _paired(human, panel)

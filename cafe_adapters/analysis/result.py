@@ -1,8 +1,7 @@
 """`Analysis`: everything that can be said about one table of scores."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -14,11 +13,13 @@ from cafe_adapters.analysis.answers import Answers
 from cafe_adapters.analysis.attribution import variance_components
 from cafe_adapters.analysis.fit import Fit
 from cafe_adapters.analysis.inference import Inference
-from cafe_adapters.analysis.intervals import Bounds, Estimate, Ints, mean_interval
+from cafe_adapters.analysis.intervals import Bounds, Estimate, Floats, Ints, mean_interval
 from cafe_adapters.analysis.r_engine import fit_in_r
 from cafe_adapters.analysis.ranking import Expense, Ranking
 from cafe_adapters.analysis.selection import Selection
 from cafe_adapters.analysis.slices import slice_table
+from cafe_adapters.analysis.strict_json import jsonable
+from cafe_adapters.analysis.wording import Scale
 from cafe_adapters.errors import InputError, suggest
 
 _MODELS = {
@@ -56,6 +57,7 @@ class Analysis:
         n_items: Items with a score.
         n_answers: Answers with a score.
         n_missing: Answers without one.
+        all_equal: Whether every answer has the same score.
     """
 
     def __init__(
@@ -79,6 +81,7 @@ class Analysis:
         self.engine, self.interactions = engine, interactions
         self.n_items, self.n_answers = answers.rated.items, len(answers.rated.score)
         self.n_missing = len(answers.score) - self.n_answers
+        self.all_equal = self._inference.constant
 
     def __repr__(self) -> str:
         sizes = f"{self.n_answers:,} {self.scale} scores on {self.n_items:,} items"
@@ -213,6 +216,15 @@ class Analysis:
             *notes.about_ranking(self._ranking),
         ]
 
+    @cached_property
+    def style(self) -> Scale:
+        """Writes scores and their differences as the report does."""
+        return Scale.of(self._answers.rated.score, self.scale, self.bounds, self.n_items)
+
+    def expense_by_item(self, name: str, levels: Mapping[str, Any]) -> Floats:
+        """A configuration's mean `"cost"` or `"latency"` on each item; NaN where unknown."""
+        return self._answers.item_means(self._expenses[name].amounts, levels)
+
     def interaction_means(self, first: str, second: str) -> pd.DataFrame:
         """Means by two factors: `first`, `second` (levels), `mean`, `low`, `high`, `items`."""
         names = list(self.factors)
@@ -256,7 +268,7 @@ class Analysis:
 
     def to_dict(self) -> dict[str, Any]:
         """The attributes and tables as strict JSON data. NaN and infinity become None."""
-        return {name: _jsonable(getattr(self, name)) for name in _EXPORTED.split()}
+        return {name: jsonable(getattr(self, name)) for name in _EXPORTED.split()}
 
     @cached_property
     def _ranking(self) -> Ranking:
@@ -269,21 +281,3 @@ class Analysis:
         if self.engine == "r":
             return fit_in_r(self._answers.rated, self._inference.terms.matrix, self._nodes)
         return self._inference.model.fit
-
-
-def _jsonable(value: Any) -> Any:
-    if isinstance(value, pd.DataFrame):
-        value = value.to_dict("records")
-    elif isinstance(value, Selection):
-        value = asdict(value)
-    elif isinstance(value, Estimate | RSquared):
-        value = value._asdict()
-    elif isinstance(value, np.generic):
-        value = value.item()
-    if isinstance(value, dict):
-        return {str(key): _jsonable(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [_jsonable(each) for each in value]
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    return value if isinstance(value, str | int | None) else str(value)

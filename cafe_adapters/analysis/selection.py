@@ -20,7 +20,8 @@ class Selection:
 
     Attributes:
         best: The highest mean among those with enough rated items and within the budgets.
-            A tie goes to a configuration that was run, then to the cheaper, then the faster.
+            A tie goes to a configuration that was run, then to the cheaper, then to the one
+            whose levels were declared first.
         mean: Its mean score.
         low: The lower end of that mean's 95% interval.
         high: The upper end.
@@ -56,14 +57,18 @@ def best_set(means: Means, errors: Floats, tolerance: float) -> Bools:
     covariance = means.influence.T @ means.influence
     variances = np.diag(covariance)
     keep = np.ones(len(variances), dtype=bool)
+    counts, kind = np.unique(means.items, return_inverse=True)
     for own in range(len(keep)):
         spread = np.sqrt(np.maximum(variances + variances[own] - 2 * covariance[own], 0))
         lead, items = means.values - means.values[own], np.minimum(means.items, means.items[own])
         varies = spread > max(tolerance, 1e-6 * np.sqrt(variances[own]))
-        tails = special.stdtr(np.maximum(items - 1, 1), -lead / np.where(varies, spread, 1))
+        ahead = (lead > tolerance) & (items > 1)
+        # Of rivals with equally many items, only the largest t can give the smallest p.
+        largest, tested = np.full(len(counts), -np.inf), ahead & varies
+        np.maximum.at(largest, kind[tested], lead[tested] / spread[tested])
+        df = np.maximum(np.minimum(counts, means.items[own]) - 1, 1)
         # A lead that is the same on every item is as strong as a sign test makes it.
-        tails = np.where(varies, tails, 0.5**items)
-        p = tails[(lead > tolerance) & (items > 1)].min(initial=1)
+        p = min(special.stdtr(df, -largest).min(), 0.5 ** items[ahead & ~varies].max(initial=0))
         if p >= ALPHA / 2:  # Never drop what a plain two-sided test would keep.
             continue
         if p * len(keep) < ALPHA or not varies.any():
@@ -88,5 +93,9 @@ def corrected_score(values: Floats, errors: Floats) -> float:
 def frontier(losses: Floats) -> Bools:
     """Which rows no other row matches or beats in every column. NaN counts as the worst."""
     losses = np.nan_to_num(losses, nan=np.inf)
-    beaten = [((losses <= row).all(axis=1) & (losses < row).any(axis=1)).any() for row in losses]
-    return ~np.array(beaten, dtype=bool)
+    kept: list[int] = []
+    for at in np.lexsort(losses.T).tolist():  # In this order a row follows all that beat it.
+        front, row = losses[kept], losses[at]
+        if not ((front <= row).all(axis=1) & (front < row).any(axis=1)).any():
+            kept.append(at)
+    return np.isin(np.arange(len(losses)), kept)

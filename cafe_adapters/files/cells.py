@@ -95,3 +95,8 @@ def readings(text: str) -> dict[str, float | None]:
             if math.isfinite(number):
                 found[mark] = number / divisor
     return found
+
+
+def reads_as_formula(text: str) -> bool:
+    """Whether a spreadsheet might run this text if it stood in a CSV cell."""
+    return re.match(r"\s*[=+\-@＝＋－＠]|[\t\r]", text) is not None

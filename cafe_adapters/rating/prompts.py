@@ -71,7 +71,7 @@ class Prompt:
     def fill(self, case: Case, rubric: Rubric, needs: Sequence[str]) -> str:
         """The whole prompt. `needs` names the evidence to show, all of which the case has."""
         texts = {"question": as_text(case.item["text"]), "answer": case.answer}
-        evidence = {name: _evidence(case, name) for name in needs}
+        evidence = {name: evidence_text(case, name) for name in needs}
         mark = _mark([*texts.values(), *evidence.values()])
 
         def fenced(parts: dict[str, str]) -> dict[str, str]:
@@ -82,7 +82,7 @@ class Prompt:
             body = self._template.render(
                 blocks | fenced(texts),
                 evidence=list(blocks.values()),
-                rubric=_explained(rubric),
+                rubric=rubric_text(rubric),
                 item=_Columns(case.item),
             )
         except (TemplateError, TypeError, ValueError, ArithmeticError) as error:
@@ -111,7 +111,8 @@ def _mark(texts: list[str]) -> str:
     return next(mark for mark in marks if not any(mark in text for text in texts))
 
 
-def _evidence(case: Case, name: str) -> str:
+def evidence_text(case: Case, name: str) -> str:
+    """The passages, the reference or a column of the item, as any rater is shown it."""
     if name == "passages":
         numbered = (f"[{n}] {each['text']}" for n, each in enumerate(case.passages or [], 1))
         return "\n\n".join(numbered) or "Nothing was retrieved."
@@ -124,7 +125,8 @@ def _evidence(case: Case, name: str) -> str:
     return "\n- ".join(["Any one of these:", *accepted]) if len(accepted) > 1 else accepted[0]
 
 
-def _explained(rubric: Rubric) -> str:
+def rubric_text(rubric: Rubric) -> str:
+    """The criterion and its scale, as any rater is shown them."""
     lines = [
         f"Criterion: {rubric.name}",
         rubric.instruction,

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cafe_adapters.errors import InputError
+from cafe_adapters.files.cells import reads_as_formula
 from cafe_adapters.files.table import fold
-from cafe_adapters.rating.prompts import _evidence, _explained
+from cafe_adapters.rating.prompts import evidence_text, rubric_text
 from cafe_adapters.rating.rater import Case
 from cafe_adapters.rating.rubrics import Rubric
 from cafe_adapters.values import as_text, valid_text
@@ -20,7 +21,6 @@ _EVIDENCE_WIDTH = 45
 _LONGEST_CELL = 32_000  # Excel's limit is 32,767 UTF-16 units
 _CUT = " [The rest does not fit in a cell. A CSV sheet has the whole text.]"
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
-_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}+"
 # What a spreadsheet would show otherwise than it was written: 007, 3/4, 1e5, May 5, true.
 _CONVERTED = re.compile(
@@ -42,7 +42,7 @@ def write_sheet(path: Path, cases: dict[str, Case], rubric: Rubric, needs: Seque
     titles = [f"item {name}" if fold(name) in _OWN_COLUMNS else name for name in needs]
     rows = [["key", "question", *titles, "answer", "score", "comment"]]
     for key, case in cases.items():
-        evidence = [_evidence(case, name) for name in needs]
+        evidence = [evidence_text(case, name) for name in needs]
         texts = [as_text(case.item["text"]), *evidence, case.answer]
         rows.append([key, *map(valid_text, texts), "", ""])
     content = _csv(rows, rubric) if path.suffix.lower() == ".csv" else _workbook(rows, rubric)
@@ -59,7 +59,7 @@ def _csv(rows: list[list[str]], rubric: Rubric) -> bytes:
     # All quoted, since spreadsheets also split at a bare semicolon or tab.
     writer = csv.writer(text, quoting=csv.QUOTE_ALL)
     # The rubric is on every row, where sorting cannot move it out of sight.
-    guide = " | ".join(_explained(rubric).splitlines())
+    guide = " | ".join(rubric_text(rubric).splitlines())
     for number, row in enumerate(rows):
         writer.writerow([*map(_as_csv_text, row), guide if number else "rubric"])
     return text.getvalue().encode("utf-8-sig")  # without the mark, Excel assumes a legacy encoding
@@ -67,7 +67,7 @@ def _csv(rows: list[list[str]], rubric: Rubric) -> bytes:
 
 def _as_csv_text(text: str) -> str:
     text = _NOT_XML.sub("\ufffd", text)
-    return f"'{text}" if _FORMULA.match(text) or _CONVERTED.fullmatch(text) else text
+    return f"'{text}" if reads_as_formula(text) or _CONVERTED.fullmatch(text) else text
 
 
 def _workbook(rows: list[list[str]], rubric: Rubric) -> bytes:
@@ -95,7 +95,7 @@ def _workbook(rows: list[list[str]], rubric: Rubric) -> bytes:
     # The scores stand in cells, since a list in the rule itself is limited to 255 characters.
     for score, description in rubric.levels.items():
         guide.append([score, text_cell(description)])
-    guide.append([None, text_cell(_explained(rubric), title=True)])
+    guide.append([None, text_cell(rubric_text(rubric), title=True)])
 
     if rubric.scale == "numeric":
         rule = DataValidation("decimal", formula1=str(rubric.low), formula2=str(rubric.high))

@@ -7,6 +7,7 @@ Every function takes a `Result`, or an `Analysis` of scores from another tool. F
 other formats only render those two.
 """
 
+import html
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -18,7 +19,15 @@ from cafe_adapters.reporting.text import as_text
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-__all__ = ["conclusion", "export", "figures", "html_report", "report_data", "text_report"]
+__all__ = [
+    "conclusion",
+    "export",
+    "figures",
+    "html_report",
+    "notebook_view",
+    "report_data",
+    "text_report",
+]
 
 
 def conclusion(source: Source, criterion: str | None = None, **options: Any) -> list[str]:
@@ -36,11 +45,25 @@ def report_data(source: Source, criterion: str | None = None, **options: Any) ->
     return as_data(Facts(source, criterion, options))
 
 
-def html_report(source: Source, criterion: str | None = None, **options: Any) -> str:
-    """One page with the plots and every table. It has no script and makes no request."""
+def html_report(
+    source: Source, criterion: str | None = None, *, path: str | Path | None = None, **options: Any
+) -> str:
+    """One page with the plots and every table, also written to `path` if one is given.
+
+    It has no script and makes no request.
+    """
     from cafe_adapters.reporting.page import as_page
 
-    return as_page(Facts(source, criterion, options))
+    page = as_page(Facts(source, criterion, options))
+    if path is not None:
+        Path(path).write_text(page, encoding="utf-8")
+    return page
+
+
+def notebook_view(source: Source) -> str:
+    """The page in a frame, so that its styles and a notebook's leave each other alone."""
+    size = "width:100%;height:80vh;border:0"
+    return f'<iframe sandbox style="{size}" srcdoc="{html.escape(html_report(source))}"></iframe>'
 
 
 def figures(source: Source, criterion: str | None = None, **options: Any) -> dict[str, "Figure"]:

@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator
 
 from cafe_adapters.analysis.columns import key
+from cafe_adapters.analysis.wording import between, count, listed
 from cafe_adapters.design.labels import NOT_APPLICABLE
 from cafe_adapters.reporting.facts import Row, ScoreFacts
 from cafe_adapters.reporting.run_facts import RunFacts
 from cafe_adapters.reporting.savings import savings
-from cafe_adapters.reporting.wording import between, count, listed
 
 
 def why_no_advice(run: RunFacts) -> Iterator[str]:

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from cafe_adapters.analysis.wording import between, clean
 from cafe_adapters.reporting.facts import Row
-from cafe_adapters.reporting.wording import between, clean
 
 
 @dataclass(frozen=True)

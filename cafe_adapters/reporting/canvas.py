@@ -12,8 +12,8 @@ from matplotlib.font_manager import fontManager
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 from rich.cells import cell_len
 
+from cafe_adapters.analysis.wording import clean, shorten
 from cafe_adapters.reporting.svg import LETTER_WIDTH
-from cafe_adapters.reporting.wording import clean, shorten
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Shape repeats each meaning.
 BLUE, ORANGE, GREY, INK, FAINT = "#0072b2", "#d55e00", "#98a1ab", "#1c2530", "#e6e9ed"

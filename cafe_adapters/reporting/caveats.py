@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterator
 
+from cafe_adapters.analysis.wording import clean, count, listed, percent, shorten
 from cafe_adapters.reporting.facts import Facts, ScoreFacts, rows
 from cafe_adapters.reporting.run_facts import RunFacts
-from cafe_adapters.reporting.wording import clean, count, listed, percent, shorten
 from cafe_adapters.store.rows import unreached_note
 
 _FEW_ITEMS = 15

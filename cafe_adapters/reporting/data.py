@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from cafe_adapters.analysis.result import _jsonable
+from cafe_adapters.analysis.strict_json import jsonable
 from cafe_adapters.reporting.facts import Facts
 from cafe_adapters.reporting.run_facts import RunFacts
 from cafe_adapters.reporting.summary import summarise
@@ -12,11 +12,11 @@ def as_data(facts: Facts) -> dict[str, Any]:
     data: dict[str, Any] = {"conclusion": summarise(facts).sentences}
     if scores := facts.scores:
         data |= scores.analysis.to_dict()
-        data["unsettled"] = _jsonable(scores.unsettled)
+        data["unsettled"] = jsonable(scores.unsettled)
     else:
         data |= {"best": {}, "selection": None}
     if run := facts.run:
-        data |= _jsonable(_about_run(run))
+        data |= jsonable(_about_run(run))
         data["diagnosis"] = facts.diagnosis and facts.diagnosis.to_dict()
         data["other_criteria"] = {
             name: other.analysis.to_dict() for name, other in facts.others.items()
@@ -45,7 +45,7 @@ def _about_run(run: RunFacts) -> dict[str, Any]:
         "criterion": run.rubric and run.rubric.name,
         "outcomes": run.outcomes,
         "stages": run.stages,
-        "spending": result.spending._asdict(),
+        "spending": result.spending,
         "reliability": run.reliability and run.reliability.to_dict(),
         "correction": run.correction and run.correction.to_dict(),
     }

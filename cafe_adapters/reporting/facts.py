@@ -4,15 +4,13 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-import numpy as np
 import pandas as pd
 
-from cafe_adapters.analysis import Analysis
+from cafe_adapters.analysis import Analysis, wording
 from cafe_adapters.analysis.columns import key, texts
-from cafe_adapters.analysis.intervals import ALPHA, Floats
+from cafe_adapters.analysis.intervals import ALPHA
 from cafe_adapters.analysis.sizing import unsettled
 from cafe_adapters.errors import InputError
-from cafe_adapters.reporting import wording
 from cafe_adapters.reporting.run_facts import RunFacts
 
 if TYPE_CHECKING:
@@ -86,10 +84,7 @@ class ScoreFacts:
     def __init__(self, analysis: Analysis, run: RunFacts | None) -> None:
         self.analysis, self.run = analysis, run
         self.unreached = run.unreached if run else []
-        self._answers = analysis._answers
-        spread = float(np.ptp(self._answers.rated.score))
-        self.all_equal = spread == 0
-        self.scale = wording.Scale.of(analysis.scale, analysis.bounds, spread, analysis.n_items)
+        self.all_equal, self.scale = analysis.all_equal, analysis.style
         self.terms = self._about_reached(analysis.terms, "factors")
         self.configurations = rows(analysis.configurations)
         self._names = {name: _short_names(levels) for name, levels in analysis.factors.items()}
@@ -149,15 +144,6 @@ class ScoreFacts:
                     return factor in self.active
         return False
 
-    def by_item(self, expense: str, levels: Levels) -> Floats:
-        """A configuration's mean `"cost"` or `"latency"` on each item; NaN where unknown."""
-        answers, amounts = self._answers, self.analysis._expenses[expense].amounts
-        own = (answers.config == self._positions[self._key(levels)]) & ~np.isnan(amounts)
-        items = answers.item[own]
-        with np.errstate(invalid="ignore"):
-            totals = np.bincount(items, amounts[own], answers.items)
-            return np.asarray(totals / np.bincount(items, minlength=answers.items))
-
     def expense(self, name: str, value: float) -> str:
         """Another tool's table does not say what its units are."""
         if self.run is None:
@@ -177,11 +163,6 @@ class ScoreFacts:
     @cached_property
     def _by_levels(self) -> dict[Any, Row]:
         return {self._key(row["levels"]): row for row in self.configurations}
-
-    @cached_property
-    def _positions(self) -> dict[Any, int]:
-        described = map(self._answers.describe, self._answers.grid)
-        return {self._key(levels): at for at, levels in enumerate(described)}
 
     def _key(self, levels: Levels) -> tuple[Any, ...]:
         return tuple(key(levels[name]) for name in self.analysis.factors)

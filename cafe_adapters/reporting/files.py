@@ -7,13 +7,13 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from cafe_adapters.analysis.wording import clean
 from cafe_adapters.errors import InputError, suggest
-from cafe_adapters.rating.sheet_writing import _FORMULA
+from cafe_adapters.files.cells import reads_as_formula
 from cafe_adapters.reporting.blocks import Table
 from cafe_adapters.reporting.facts import Facts
 from cafe_adapters.reporting.outline import outline
 from cafe_adapters.reporting.summary import summarise
-from cafe_adapters.reporting.wording import clean
 
 _IMAGES = ("png", "svg", "pdf")
 _LATEX = str.maketrans(
@@ -123,7 +123,7 @@ def _csv(table: Table) -> str:
 def _csv_cell(value: object) -> object:
     if isinstance(value, str):
         text = clean(value)
-        is_formula = _FORMULA.match(text) and not re.fullmatch(r"-\d+(\.\d+)?", text)
+        is_formula = reads_as_formula(text) and not re.fullmatch(r"-\d+(\.\d+)?", text)
         return f"'{text}" if is_formula else text
     return "" if isinstance(value, float) and math.isnan(value) else value
 

@@ -4,12 +4,10 @@ import math
 from collections.abc import Iterator
 from itertools import combinations
 
-import pandas as pd
-
 from cafe_adapters.analysis.columns import key
 from cafe_adapters.analysis.intervals import ALPHA
+from cafe_adapters.analysis.wording import between, count, listed, p_clause, percent
 from cafe_adapters.reporting.facts import Row, ScoreFacts, rows
-from cafe_adapters.reporting.wording import between, count, listed, p_clause, percent
 
 _MOST = 3  # sentences of one kind; the tables have the rest
 _MOST_LEVELS = 12  # compared in all pairs when an interaction is put into words
@@ -152,7 +150,8 @@ def _ruled_out(facts: ScoreFacts, found: list[Row]) -> str:
         return "."
     limit = facts.scale.at_most(max(row["ruled_out"] for row in found))
     text = f": an effect above {limit} is ruled out"
-    more: int = max(0 if pd.isna(row["more_items"]) else row["more_items"] for row in found)
+    open_ = [row for row in found if row["status"] == "open"]
+    more = max((row["more_items"] for row in open_), default=0)
     if more:
         text += (
             f", and about {count(more, 'more item')} would settle whether there is one of "

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from cafe_adapters.analysis.columns import texts
+from cafe_adapters.analysis.wording import clean, count
 from cafe_adapters.reporting import rating_sections, retrieval_section, run_sections, score_sections
 from cafe_adapters.reporting.blocks import Section, Table, words
 from cafe_adapters.reporting.facts import Facts
-from cafe_adapters.reporting.wording import clean, count
 
 
 def outline(facts: Facts, *, brief: bool = False) -> list[Section]:

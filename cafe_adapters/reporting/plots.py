@@ -8,13 +8,13 @@ from matplotlib.figure import Figure
 
 from cafe_adapters.analysis.columns import key
 from cafe_adapters.analysis.intervals import ALPHA
+from cafe_adapters.analysis.wording import UNKNOWN, dollars, p_clause, percent, seconds
 from cafe_adapters.reporting import canvas
 from cafe_adapters.reporting.canvas import BLUE, GREY, INK, SERIES, dot, name_axis, write
 from cafe_adapters.reporting.facts import Facts, Row, ScoreFacts, rows
 from cafe_adapters.reporting.findings import term_name
 from cafe_adapters.reporting.ranking_plots import pareto, ranking, score_axis
 from cafe_adapters.reporting.run_facts import RunFacts
-from cafe_adapters.reporting.wording import UNKNOWN, dollars, p_clause, percent, seconds
 
 _MOST_ROWS = 20
 _MOST_PANELS = 2

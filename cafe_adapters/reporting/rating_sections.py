@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterator
 
+from cafe_adapters.analysis.wording import decimal, listed, p_value, percent, shorten, whole
 from cafe_adapters.reporting.blocks import Column, Section, Table, interval, numbers, words
 from cafe_adapters.reporting.facts import Facts, ScoreFacts, rows
 from cafe_adapters.reporting.findings import term_name
 from cafe_adapters.reporting.run_facts import RunFacts
 from cafe_adapters.reporting.score_sections import level_column, pair_names
-from cafe_adapters.reporting.wording import decimal, listed, p_value, percent, shorten, whole
 
 _LONGEST_TEXT = 300
 

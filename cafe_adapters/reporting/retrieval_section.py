@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 
 import pandas as pd
 
+from cafe_adapters.analysis.wording import between, decimal, percent, whole
 from cafe_adapters.reporting.blocks import Column, Section, Table, numbers, words
 from cafe_adapters.reporting.facts import Facts, Row, rows
 from cafe_adapters.reporting.score_sections import configuration_columns
-from cafe_adapters.reporting.wording import between, decimal, percent, whole
 
 _TITLE = "Retrieval and generation"
 _MEASURES = {"recall": "Recall", "mrr": "MRR", "ndcg": "nDCG"}

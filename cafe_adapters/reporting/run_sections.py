@@ -2,11 +2,7 @@
 
 import math
 
-from cafe_adapters.reporting.blocks import Column, Section, Table, numbers, words
-from cafe_adapters.reporting.facts import ScoreFacts
-from cafe_adapters.reporting.run_facts import RunFacts
-from cafe_adapters.reporting.score_sections import configuration_columns
-from cafe_adapters.reporting.wording import (
+from cafe_adapters.analysis.wording import (
     NOTHING,
     clean,
     dollars,
@@ -15,6 +11,10 @@ from cafe_adapters.reporting.wording import (
     shorten,
     whole,
 )
+from cafe_adapters.reporting.blocks import Column, Section, Table, numbers, words
+from cafe_adapters.reporting.facts import ScoreFacts
+from cafe_adapters.reporting.run_facts import RunFacts
+from cafe_adapters.reporting.score_sections import configuration_columns
 
 _MOST_ERRORS = 5
 _LONGEST_ERROR = 300

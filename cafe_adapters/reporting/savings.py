@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from cafe_adapters.analysis.columns import key
 from cafe_adapters.analysis.intervals import ALPHA, paired_difference
+from cafe_adapters.analysis.wording import percent
 from cafe_adapters.reporting.facts import Row, ScoreFacts
-from cafe_adapters.reporting.wording import percent
 
 # A saving is worth a sentence if it is this large a share, and for latency this many seconds.
 _LEAST_SHARE = 0.1
@@ -49,9 +49,8 @@ def _changes(row: Row, base: Row) -> list[str]:
 def _is_real(facts: ScoreFacts, name: str, pick: Row, base: Row, among: int) -> bool:
     if base[name] - pick[name] <= max(_LEAST_SHARE * base[name], _LEAST[name]):
         return False
-    gap = paired_difference(
-        facts.by_item(name, base["levels"]) - facts.by_item(name, pick["levels"])
-    )
+    dear, cheap = (facts.analysis.expense_by_item(name, row["levels"]) for row in (base, pick))
+    gap = paired_difference(dear - cheap)
     # The pair was picked for its gap, so every pair that could have been counts as a test.
     pairs = among - 1 if facts.real else math.comb(among, 2)
     return gap.difference > 0 and gap.p * pairs < ALPHA

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from functools import partial
 
 from cafe_adapters.analysis.intervals import ALPHA
+from cafe_adapters.analysis.wording import NOTHING, clean, decimal, listed, p_value, percent, whole
 from cafe_adapters.reporting.blocks import Column, Section, Table, interval, numbers, words
 from cafe_adapters.reporting.facts import Row, ScoreFacts, rows
 from cafe_adapters.reporting.findings import layers_differ, term_name
-from cafe_adapters.reporting.wording import NOTHING, clean, decimal, listed, p_value, percent, whole
 
 _MOST_FACTOR_COLUMNS = 4
 

@@ -3,12 +3,12 @@
 from itertools import chain
 from typing import NamedTuple
 
+from cafe_adapters.analysis.wording import clean
 from cafe_adapters.reporting.advice import advice, why_no_advice
 from cafe_adapters.reporting.caveats import caveats
 from cafe_adapters.reporting.facts import Facts
 from cafe_adapters.reporting.findings import findings
 from cafe_adapters.reporting.retrieval_section import stage_to_fix
-from cafe_adapters.reporting.wording import clean
 
 
 class Summary(NamedTuple):

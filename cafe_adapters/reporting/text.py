@@ -5,11 +5,11 @@ from itertools import zip_longest
 
 from rich.cells import cell_len, chop_cells
 
+from cafe_adapters.analysis.wording import shorten
 from cafe_adapters.reporting.blocks import Table
 from cafe_adapters.reporting.facts import Facts
 from cafe_adapters.reporting.outline import outline, subtitle
 from cafe_adapters.reporting.summary import summarise
-from cafe_adapters.reporting.wording import shorten
 
 WIDTH = 100
 _TOP, _BOTTOM = 12, 3

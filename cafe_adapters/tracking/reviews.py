@@ -15,7 +15,7 @@ from mlflow.exceptions import MlflowException
 from mlflow.genai.label_schemas import InputCategorical, InputNumeric
 
 from cafe_adapters.fingerprints import digest
-from cafe_adapters.rating.prompts import _evidence
+from cafe_adapters.rating.prompts import evidence_text
 from cafe_adapters.rating.rater import Case
 from cafe_adapters.rating.rubrics import Rubric
 from cafe_adapters.store.record import StoredCell
@@ -116,7 +116,8 @@ def _shown(identity: str, cell: StoredCell, rubric: Rubric) -> tuple[Span, tuple
     passages = json.loads(cell.answer.details or "{}").get("passages")
     case = Case(cell.item, json.loads(cell.answer.output or "null"), passages)
     needs = ["reference"] * ("reference" in case.item) if rubric.needs is None else rubric.needs
-    evidence = [f"{name.capitalize()}: {text}" for name in needs if (text := _evidence(case, name))]
+    texts = {name: evidence_text(case, name) for name in needs}
+    evidence = [f"{name.capitalize()}: {text}" for name, text in texts.items() if text]
     asked = "\n\n".join([as_text(case.item["text"]), *evidence])
     attributes = {SPAN_TYPE: "CHAIN", INPUTS: asked, OUTPUTS: case.answer}
     now = time.time_ns()

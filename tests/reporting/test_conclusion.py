@@ -36,7 +36,7 @@ def test_it_says_what_to_ship_then_what_matters_then_what_does_not():
     assert "model matters most" in matters
     assert "model=large beats model=small by 50 points" in matters
     assert null.startswith("polish made no difference on any item: an effect above 12 points is")
-    assert "more items would settle" in null
+    assert null.endswith("ruled out.")
 
 
 def test_a_lucky_winner_is_marked_down():

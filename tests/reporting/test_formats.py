@@ -16,8 +16,8 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from cafe_adapters import reporting
+from cafe_adapters.analysis.wording import Scale, percent
 from cafe_adapters.errors import DataError, InputError
-from cafe_adapters.reporting.wording import Scale, percent
 from tests.reporting.cases import analyze, noisy, passes, run, table
 
 SCRIPT = "<script>alert(1)</script>"

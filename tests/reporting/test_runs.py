@@ -163,9 +163,8 @@ def test_other_criteria_are_shown_and_a_trade_off_is_named():
         return answer == "wrong"
 
     result = run(deep_is_better, judge=[ca.metrics.exact_match, modest])
-    assert (
-        "On modest, the choice above is not among the best: it scores 0.100, against 0.700"
-        in said(result)
+    assert "On modest, the choice above is not among the best: it scores 10%, against 70%" in said(
+        result
     )
     assert "Other criteria" in result.report()
     assert said(result, "modest").startswith("Ship k=2.")

@@ -6,7 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from cafe_adapters.analysis.intervals import Bounds
+import numpy as np
+
+from cafe_adapters.analysis.intervals import Bounds, Floats
 
 UNKNOWN = "unknown"
 NOTHING = "–"
@@ -91,10 +93,11 @@ class Scale:
     digits: int = 2
 
     @classmethod
-    def of(cls, scale: str, bounds: Bounds, spread: float, items: int) -> "Scale":
-        if scale == "binary" and bounds == (0, 1):
+    def of(cls, scores: Floats, scale: str, bounds: Bounds, items: int) -> "Scale":
+        # A function that returns only True or False has a numeric scale, but gives a pass rate.
+        if scale != "ordinal" and bounds == (0, 1) and np.isin(scores, bounds).all():
             return cls(is_rate=True, digits=int(items > 200))
-        span = (bounds[1] - bounds[0] if bounds else spread) or 2
+        span = (bounds[1] - bounds[0] if bounds else float(np.ptp(scores))) or 2
         return cls(digits=max(0, 2 - math.floor(math.log10(span / 2))))
 
     def score(self, value: float) -> str:
