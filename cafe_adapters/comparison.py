@@ -11,6 +11,7 @@ from cafe_adapters.analysis.comparison import Comparison, compare_items
 from cafe_adapters.design.labels import Label
 from cafe_adapters.errors import InputError, suggest
 from cafe_adapters.result import Result, load_result
+from cafe_adapters.store.lookups import judges_of
 
 DEFAULT_MARGIN = 0.05  # of the scale
 
@@ -146,8 +147,7 @@ def _dataset_notes(old: Result, new: Result) -> list[str]:
 
 def _rated_apart(old: Result, new: Result, criterion: str, other: str) -> list[str]:
     def judges(result: Result, name: str) -> set[tuple[str, int]]:
-        raters = [each for each in result.record.spec["raters"] if each["rubric"]["name"] == name]
-        return {(each["key"], each["passes"]) for each in raters if each["kind"] != "human"}
+        return {(each["key"], each["passes"]) for each in judges_of(result.record.spec, name)}
 
     if old.rubric(criterion) != new.rubric(other):
         what = "rubrics"

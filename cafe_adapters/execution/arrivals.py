@@ -1,9 +1,8 @@
 """Checking that every level reached the system, so that a dropped one is not called "no effect"."""
 
-import json
-
 from cafe_adapters.design.labels import Label
 from cafe_adapters.execution.plan import Plan
+from cafe_adapters.store.lookups import details_of
 from cafe_adapters.store.rows import Answer, ConfigurationSpec
 
 
@@ -29,7 +28,7 @@ class Arrivals:
     def observe(self, configuration: ConfigurationSpec, answer: Answer) -> None:
         unseen = self._watched[configuration["position"]] - self._seen
         if unseen and answer.status == "ok" and configuration["mode"] != "gold":
-            arrived = set(json.loads(answer.details or "{}").get("arrived", ()))
+            arrived = set(details_of(answer).get("arrived", ()))
             self._answered |= unseen
             self._seen |= {pair for pair in unseen if arrived & self._knobs[pair[0]]}
 

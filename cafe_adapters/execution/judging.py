@@ -2,7 +2,6 @@
 
 import asyncio
 import functools
-import json
 import time
 from collections.abc import Coroutine, Mapping
 from typing import Any, NamedTuple
@@ -17,6 +16,7 @@ from cafe_adapters.execution.session import Session
 from cafe_adapters.execution.watch import Watch
 from cafe_adapters.rating.rater import Case, Rater, Verdict
 from cafe_adapters.redaction import scrub
+from cafe_adapters.store.lookups import details_of, output_of
 from cafe_adapters.store.rows import Answer, Rating
 from cafe_adapters.values import Item, valid_text
 
@@ -127,9 +127,8 @@ class Judging:
 
 
 def _case(item: Item, answer: Answer, rater: Rater) -> Case:
-    context = json.loads(answer.details or "{}") if rater.sees_context else {}
-    output = json.loads(answer.output or "null")
-    return Case(item, output, context.get("passages"), context.get("fields"))
+    context = details_of(answer) if rater.sees_context else {}
+    return Case(item, output_of(answer), context.get("passages"), context.get("fields"))
 
 
 def _at_once(rater: Rater, case: Case) -> Attempt:

@@ -3,15 +3,14 @@
 What can be known beforehand costs nothing. The rest shows in the first few items.
 """
 
-import json
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
 from cafe_adapters.errors import DataError, InputError
 from cafe_adapters.execution.plan import Plan
 from cafe_adapters.rating.matching import Comparability
 from cafe_adapters.rating.retrieval import retrieval_criteria
+from cafe_adapters.store.lookups import details_of
 from cafe_adapters.store.rows import Answer, ConfigurationSpec, Mode, Spec
 from cafe_adapters.values import Item
 
@@ -85,10 +84,10 @@ class RetrievalWatch:
             return
         if mode == "gold":
             self._has_gold_answers = True
-            self._gold_used = self._gold_used or _details(answer).get("gold_used", False)
+            self._gold_used = self._gold_used or details_of(answer).get("gold_used", False)
         elif self._passages and not self._passages.settled:
             self._has_answers = True
-            self._passages.observe(_details(answer).get("passages"))
+            self._passages.observe(details_of(answer).get("passages"))
         if mode == "retrieval":
             self._unstopped += answer.output != '""' and str(answer.output).startswith('"')
             if configuration["position"] not in self._retrieving:
@@ -96,7 +95,7 @@ class RetrievalWatch:
 
     def _check_stopped(self, configuration: ConfigurationSpec, answer: Answer) -> None:
         position = configuration["position"]
-        if "passages" in _details(answer):
+        if "passages" in details_of(answer):
             self._retrieving.add(position)
         elif answer.calls_made or answer.calls_shared:
             self._generated[position] += 1
@@ -126,8 +125,3 @@ class RetrievalWatch:
             f"{self._unstopped:,} cells ran to their end, so any generator in them was called. "
             "The run stops only at a model that it can see, or at a step named `generate`."
         )
-
-
-def _details(answer: Answer) -> dict[str, Any]:
-    details: dict[str, Any] = json.loads(answer.details or "{}")
-    return details

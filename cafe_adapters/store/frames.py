@@ -1,11 +1,11 @@
 """A stored run as DataFrames."""
 
-import json
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import pandas as pd
 
+from cafe_adapters.store.lookups import details_of, output_of
 from cafe_adapters.store.record import Record, StoredCell
 from cafe_adapters.store.rows import ANSWER_COLUMNS, VERDICT_COLUMNS
 
@@ -20,7 +20,7 @@ def answers_frame(record: Record, cells: Sequence[StoredCell]) -> pd.DataFrame:
     """A row per cell."""
     answers = [cell.answer for cell in cells]
     columns = {name: [getattr(answer, name) for answer in answers] for name in ANSWER_COLUMNS}
-    columns["output"] = [text and json.loads(text) for text in columns["output"]]
+    columns["output"] = list(map(output_of, answers))
     return _frame(record, cells, columns)
 
 
@@ -50,7 +50,7 @@ def stages_frame(cells: Iterable[StoredCell]) -> pd.DataFrame:
     rows = [
         (item["id"], answer.replicate, configuration["position"], *map(stage.get, _STAGE_COLUMNS))
         for item, _, configuration, answer in cells
-        for stage in json.loads(answer.details or "{}").get("stages", ())
+        for stage in details_of(answer).get("stages", ())
     ]
     columns = _by_column(("item", "replicate", "configuration", *_STAGE_COLUMNS), rows)
     columns["shared"] = [bool(shared) for shared in columns["shared"]]

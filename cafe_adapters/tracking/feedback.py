@@ -9,6 +9,7 @@ import pandas as pd
 
 from cafe_adapters.rating.rubrics import Rubric
 from cafe_adapters.scores import score_answers
+from cafe_adapters.store.lookups import CELL_COLUMNS, judges_of, raters_of
 from cafe_adapters.store.record import StoredCell
 
 if TYPE_CHECKING:
@@ -16,8 +17,6 @@ if TYPE_CHECKING:
 
 Place = tuple[str, int, int]
 """An answer's item id, configuration and replicate."""
-
-_PLACE = ["item", "configuration", "replicate"]
 
 
 class Score(NamedTuple):
@@ -48,12 +47,10 @@ def scores_by_answer(result: "Result") -> dict[Place, list[Score]]:
 
 
 def _on_criterion(result: "Result", rubric: Rubric) -> Iterator[tuple[Place, Score]]:
-    raters = [
-        each for each in result.record.spec["raters"] if each["rubric"]["name"] == rubric.name
-    ]
+    raters = raters_of(result.record.spec, rubric.name)
     if not raters:
         return
-    counted = [each for each in raters if each["kind"] != "human"] or raters
+    counted = judges_of(result.record.spec, rubric.name) or raters
     verdicts = result.verdicts[result.verdicts["criterion"] == rubric.name]
     alone: dict[Place, Score] = {}
     for rater in raters:
@@ -112,4 +109,4 @@ def _shown(value: float, rubric: Rubric) -> float | bool:
 
 
 def _places(table: pd.DataFrame) -> Iterator[Place]:
-    return zip(*(table[name].tolist() for name in _PLACE), strict=True)
+    return zip(*(table[name].tolist() for name in CELL_COLUMNS), strict=True)

@@ -4,6 +4,7 @@ import json
 from base64 import b64encode
 from typing import Any, NamedTuple
 
+from cafe_adapters.store.lookups import details_of, output_of
 from cafe_adapters.store.record import StoredCell
 from cafe_adapters.tracking.names import clip
 from cafe_adapters.values import valid_text
@@ -55,7 +56,7 @@ class Span(NamedTuple):
 def answer_spans(trace_id: str, cell: StoredCell) -> list[Span]:
     """The spans of a cell that was read with its details."""
     answer = cell.answer
-    details = json.loads(answer.details or "{}")
+    details = details_of(answer)
     whole = {
         "name": "answer",
         "start_s": 0.0,
@@ -88,7 +89,7 @@ def shown_output(cell: StoredCell) -> Any:
     answer = cell.answer
     if answer.output is None:
         return f"[{answer.status}] {answer.error}"
-    return json.loads(answer.output)
+    return output_of(answer)
 
 
 def _describe(stage: dict[str, Any], *, priced: bool) -> dict[str, Any]:
