@@ -10,6 +10,7 @@ import pandas as pd
 from cafe_adapters.analysis.comparison import Comparison, compare_items
 from cafe_adapters.design.labels import Label
 from cafe_adapters.errors import InputError, suggest
+from cafe_adapters.phrases import levels_text
 from cafe_adapters.result import Result, load_result
 from cafe_adapters.store.lookups import judges_of
 
@@ -159,5 +160,5 @@ def _rated_apart(old: Result, new: Result, criterion: str, other: str) -> list[s
 
 
 def _name(result: Result, levels: dict[str, Label]) -> str:
-    named = ", ".join(f"{name}={label}" for name, label in levels.items())
+    named = levels_text(levels)
     return f"{result.name}, run {result.record.run}" + (f": {named}" if named else "")

@@ -15,6 +15,8 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from importlib.util import find_spec
 
+from cafe_adapters.phrases import first_few
+
 
 class CafeError(Exception):
     """Base of every error in this package."""
@@ -76,8 +78,7 @@ def suggest(name: object, known: Iterable[object]) -> str:
         return f"Did you mean {by_lower[close[0]]!r}?"
     if not names:
         return "There are none to choose from."
-    more = f" and {len(names) - 20} more" if len(names) > 20 else ""
-    return f"Choose from {', '.join(map(repr, names[:20]))}{more}."
+    return f"Choose from {first_few(map(repr, names), 20)}."
 
 
 def require(module: str, *, extra: str, feature: str) -> None:

@@ -1,7 +1,6 @@
 """Designs that run less than everything, and what each can and cannot tell apart."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,6 +11,7 @@ from cafe_adapters.design.regular import least_aberration
 from cafe_adapters.design.rotation import balanced_split, regular_split
 from cafe_adapters.design.space import Row, Space
 from cafe_adapters.errors import InputError
+from cafe_adapters.phrases import first_few
 
 MAX_RUNS = 1_024
 MAX_EFFECTS = 200
@@ -80,7 +80,7 @@ def fractional(space: Space, budget: int | None) -> Choice:
         f"{runs} of {2**count:,} configurations are run, at resolution {resolution}."
     )
     if aliases := fraction.aliases([space.names[position] for position in varied]):
-        choice.notes += [f"Aliased: {_listed(group, ' = ')}." for group in aliases[:31]]
+        choice.notes += [f"Aliased: {first_few(group, 8, ' = ')}." for group in aliases[:31]]
         if len(aliases) > 31:
             choice.notes.append(f"{len(aliases) - 31} more groups of interactions are aliased.")
     if fraction.resolution == 3:
@@ -174,7 +174,8 @@ def rotated(space: Space, choice: Choice, *, per_item: int | None, items: int, s
     warnings = list(choice.warnings)
     if between := _between_items({**terms, **coding.interactions(terms)}, blocks, size):
         warnings.append(
-            f"This rotation compares {_listed(between)} partly between items, so with less power."
+            f"This rotation compares {first_few(between, 8)} partly between items, "
+            "so with less power."
         )
     name = "rotated" if size == len(space.rows) else f"rotated {choice.name}"
     return Choice(name, rows, blocks, [*choice.notes, note], warnings)
@@ -186,7 +187,8 @@ def confounded(space: Space) -> list[str]:
         return []
     terms = coding.main_effects(space.names, space.rows)
     if names := coding.entangled(terms, len(space.rows)):
-        return [f"`exclude` makes {_listed(names)} change together: their effects are confounded."]
+        listed = first_few(names, 8)
+        return [f"`exclude` makes {listed} change together: their effects are confounded."]
     return []
 
 
@@ -202,8 +204,3 @@ def _between_items(terms: coding.Terms, blocks: list[list[int]], size: int) -> l
 
 def _power_of_two(limit: int) -> int:
     return 1 << (limit.bit_length() - 1)
-
-
-def _listed(names: Sequence[str], separator: str = ", ") -> str:
-    more = f" and {len(names) - 8} more" if len(names) > 8 else ""
-    return separator.join(names[:8]) + more

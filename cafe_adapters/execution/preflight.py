@@ -15,6 +15,7 @@ from cafe_adapters.execution.runner import Runner
 from cafe_adapters.execution.scheduler import CellKey
 from cafe_adapters.execution.session import Options
 from cafe_adapters.execution.specs import write_spec
+from cafe_adapters.phrases import levels_text
 from cafe_adapters.store.record import Record
 from cafe_adapters.store.rows import Spec, count_cells
 
@@ -163,7 +164,7 @@ def _measure(found: Preflight, record: Record, picked: set[CellKey], options: Op
     ratings = [rating for rating in record.ratings().values() if rating.content_key in tried]
     judged = [rating for rating in ratings if raters[rating.rater_key]["kind"] == "llm"]
     problems = [
-        f"{', '.join(f'{n}={v}' for n, v in cell.configuration['levels'].items()) or 'The system'}"
+        f"{levels_text(cell.configuration['levels']) or 'The system'}"
         f" failed on item {cell.item['id']}. {cell.answer.error}"
         for cell in cells
         if cell.answer.error

@@ -9,6 +9,7 @@ import pandas as pd
 
 from cafe_adapters.analysis import Analysis
 from cafe_adapters.design.labels import NOT_APPLICABLE, Label
+from cafe_adapters.phrases import levels_text
 from cafe_adapters.store.rows import ConfigurationSpec
 from cafe_adapters.tracking.feedback import Place, Score
 from cafe_adapters.tracking.runs import Content
@@ -77,7 +78,7 @@ def own_configurations(result: "Result") -> list[ConfigurationSpec]:
 
 
 def configuration_name(levels: Mapping[str, Label]) -> str:
-    return ", ".join(f"{name}={level}" for name, level in levels.items() if level != NOT_APPLICABLE)
+    return levels_text({name: level for name, level in levels.items() if level != NOT_APPLICABLE})
 
 
 def _brief_name(levels: Mapping[str, Label]) -> str:
