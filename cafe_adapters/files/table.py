@@ -2,13 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cafe_adapters.errors import DataError, suggest
 from cafe_adapters.files.cells import ABSENT, cell_text, is_blank, readings
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 MAX_ROWS = 5_000_000
 MAX_COLUMNS = 2_000
@@ -133,14 +130,3 @@ class Table:
                 )
             numbers[cell] = found["." if "." in marks else ","]
         return [numbers[cell] for cell in cells]
-
-    def to_frame(self) -> "pd.DataFrame":
-        """The table as a DataFrame of objects, indexed from 0, with None for blanks.
-
-        Nothing is converted: text stays text, and levels such as 1 and True stay apart.
-        """
-        import pandas as pd
-
-        return pd.DataFrame(
-            {name: pd.Series(self.values(name), dtype=object) for name in self.cells}
-        )

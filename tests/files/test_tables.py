@@ -236,9 +236,9 @@ def test_doubtful_numbers_are_refused(cells, message):
         table.numbers("x")
 
 
-def test_frames_keep_levels_apart_and_blanks_missing():
-    frame = read_table([{"k": 1}, {"k": True}, {"k": "NA"}, {"k": " "}, {"j": 0}]).to_frame()
-    assert list(map(repr, frame["k"])) == ["1", "True", "'NA'", "None", "None"]
+def test_values_keep_levels_apart_and_blanks_missing():
+    table = read_table([{"k": 1}, {"k": True}, {"k": "NA"}, {"k": " "}, {"j": 0}])
+    assert list(map(repr, table.values("k"))) == ["1", "True", "'NA'", "None", "None"]
 
 
 def test_text_formats_and_lists_do_not_load_pandas():
