@@ -2,8 +2,6 @@
 
 import contextlib
 import inspect
-import os
-import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -135,6 +133,7 @@ def _rubric(key: str, data: Any, folder: Path) -> rubrics.Rubric:
 
 def _judge(key: str, data: Any, folder: Path) -> Any:
     """A metric's name, `{metric: its argument}`, `{python: module:name}`, or an LLM judge."""
+    from cafe_adapters.adapters.http.requests import from_environment
     from cafe_adapters.rating.judge import LLMJudge
 
     known = [name for name in metrics.__all__ if name != "metric"]
@@ -143,7 +142,8 @@ def _judge(key: str, data: Any, folder: Path) -> Any:
         settings["rubric"] = _rubric(under(key, "rubric"), settings["rubric"], folder)
     if "model" in settings:
         for name in {"api_key", "base_url"} & settings.keys():
-            settings[name] = _from_environment(under(key, name), settings[name])
+            with blame(under(key, name)):
+                settings[name] = from_environment(settings[name])
         return call(key, LLMJudge, settings)
     with blame(key):
         if "python" in settings:
@@ -158,12 +158,3 @@ def _judge(key: str, data: Any, folder: Path) -> Any:
         if settings or argument is not None:
             raise InputError(f"{names[0]} takes no settings.")
         return found
-
-
-def _from_environment(key: str, text: Any) -> Any:
-    def value(found: re.Match[str]) -> str:
-        if found[1] not in os.environ:
-            raise Mistake(key, f"the environment variable {found[1]} is not set.")
-        return os.environ[found[1]]
-
-    return re.sub(r"\{\{\s*env\.(\w+)\s*\}\}", value, text) if isinstance(text, str) else text

@@ -7,7 +7,7 @@ from typing import Any
 
 from cafe_adapters.adapters.http import templates
 from cafe_adapters.adapters.http.replies import Reader, Reply
-from cafe_adapters.adapters.http.requests import RequestTemplate, variable
+from cafe_adapters.adapters.http.requests import RequestTemplate, from_environment
 from cafe_adapters.adapters.http.system import (
     HttpSystem,
     config_names,
@@ -110,7 +110,7 @@ class _Chat(HttpSystem):
         self.samples = list({frozenset(item): item for item in items}.values())
 
     def template(self, settings: Config) -> RequestTemplate:
-        url, login = chat_endpoint(_resolve(self.base_url), _resolve(self.api_key))
+        url, login = chat_endpoint(*map(from_environment, (self.base_url, self.api_key)))
         if any(name.lower() == "authorization" for name in self.headers):
             login = {}
         template = RequestTemplate.parse("POST", str(url), None, login | self.headers, None)
@@ -169,15 +169,3 @@ def _message(name: str, text: Any) -> templates.Text:
     if not isinstance(text, str):
         raise FactorError(f"A level of {name!r} must be text, not a {type(text).__name__}.")
     return templates.parse_text(text)
-
-
-def _resolve(text: str | None) -> str | None:
-    """A setting with its `{{ env.NAME }}` placeholders filled in."""
-    if text is None:
-        return None
-    parsed = templates.parse_text(text)
-    slots = [part for part in parsed.parts if isinstance(part, Slot)]
-    for slot in slots:
-        if slot.source != "env":
-            raise InputError(f"`base_url` and `api_key` take environment variables, not {slot}.")
-    return parsed.fill({slot: variable(slot.name) for slot in slots})

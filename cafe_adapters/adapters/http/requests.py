@@ -111,7 +111,7 @@ class RequestTemplate:
         values = {}
         for slot, secret in self.slots.items():
             if slot.source == "env":
-                values[slot] = variable(slot.name)
+                values[slot] = _variable(slot.name)
                 if secret or slot not in self.address.parts:
                     remember(values[slot])
         return values
@@ -185,7 +185,19 @@ def _at(base: httpx.URL, target: str) -> httpx.URL:
     return base.copy_with(raw_path=target.encode())
 
 
-def variable(name: str) -> str:
+def from_environment(text: str | None) -> str | None:
+    """A `base_url` or `api_key` with its `{{ env.NAME }}` placeholders filled in."""
+    if text is None:
+        return None
+    parsed = templates.parse_text(text)
+    slots = [part for part in parsed.parts if isinstance(part, Slot)]
+    for slot in slots:
+        if slot.source != "env":
+            raise InputError(f"`base_url` and `api_key` take environment variables, not {slot}.")
+    return parsed.fill({slot: _variable(slot.name) for slot in slots})
+
+
+def _variable(name: str) -> str:
     if not (value := os.environ.get(name, "").strip()):
         raise InputError(f"The environment variable {name} is not set.")
     return value
