@@ -72,11 +72,11 @@ def test_an_empty_variable_does_not_send_a_judge_to_the_default_host(
     cli, write, server, monkeypatch
 ):
     monkeypatch.setenv("OPENAI_BASE_URL", server.base_url)
-    monkeypatch.setenv("JUDGE_URL", "")  # as CI gives a secret that is not defined
-    judge = '{model: grader, base_url: "{{ env.JUDGE_URL }}", api_key: "{{ env.BOT_KEY }}"}'
+    monkeypatch.setenv("JUDGE_HOST", "")  # as CI gives a secret that is not defined
+    judge = '{model: grader, base_url: "{{ env.JUDGE_HOST }}", api_key: "{{ env.BOT_KEY }}"}'
     ran = cli("run", write(YAML.replace("exact_match", f"{judge}\nrubric: correctness")))
     assert (ran.code, server.requests) == (2, [])
-    assert "`judge.base_url`: The environment variable JUDGE_URL is not set" in ran.err
+    assert "`judge.base_url`: The environment variable JUDGE_HOST is not set" in ran.err
 
 
 def test_judges_rubrics_and_metrics_are_written_as_data(cli, write, server):
