@@ -1,6 +1,7 @@
 """Keys that tell whether two calls are identical."""
 
 from collections.abc import Hashable
+from types import FunctionType
 from typing import Any
 
 from pydantic import SecretStr
@@ -28,6 +29,8 @@ def frozen(value: Any, longest: int = MAX_ENTRIES) -> Hashable:
         return value
     if kind in ATOMS:
         return id(kind), value  # 1 apart from True
+    if kind is FunctionType:  # equal only to itself already, and far quicker to hash
+        return value
     if kind is dict and len(value) <= longest:
         return dict, *[(k, v if type(v) is str else frozen(v, longest)) for k, v in value.items()]
     if (kind is list or kind is tuple) and len(value) <= longest:

@@ -107,6 +107,8 @@ class Inputs:
         return columns
 
     def _typed(self, name: str, value: Any) -> Any:
+        if type(value) is str:
+            return value
         kind = self._inputs.get(name, (None, False))[0]
         if (
             isinstance(value, dict)
@@ -136,7 +138,7 @@ class Outputs:
     def __call__(self, result: Any) -> tuple[Any, dict[str, Any] | None]:
         """The answer, and every field of the prediction as JSON data."""
         fields = None
-        if isinstance(result, dspy.Example | Mapping):
+        if isinstance(result, (dspy.Example, Mapping)):
             fields = {name: _data(value) for name, value in result.items()}
         if callable(self._option):
             return self._option(result), fields
@@ -165,6 +167,6 @@ class Outputs:
 
 def _data(value: Any) -> Any:
     try:
-        return plain(value)
+        return value if type(value) is str else plain(value)
     except (TypeError, ValueError):
         return f"<{type(value).__name__}>"  # its repr could hold anything, a key included

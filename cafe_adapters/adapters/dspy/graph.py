@@ -126,7 +126,8 @@ class Graph:
             copies[key] = Function(made) if key in wrap else made
             if state := self._state[key]:
                 held = vars(made)
-                held.update({name: fresh(held[name]) for name in state})
+                for name in state:
+                    held[name] = fresh(held[name])
             for how, name, child in self._edges[key]:
                 unbound = how == "method" and id(child) in given
                 _attach(made, "attribute" if unbound else how, name, copied(child))

@@ -64,15 +64,17 @@ def with_passages(result: Any, passages: list[Passage]) -> Any:
 
 def copy_result(result: Any) -> Any:
     """A deep copy, made quickly for the usual prediction that holds lists of texts and numbers."""
-    if type(result) is dspy.Prediction:
+    if type(result) is dspy.Prediction and result._completions is None:
         fields = result.items()
         if all(type(each) is list and ATOMS.issuperset(map(type, each)) for _, each in fields):
-            return dspy.Prediction(**{name: each.copy() for name, each in fields})
+            made = object.__new__(dspy.Prediction)
+            vars(made).update(vars(result), _store={name: each.copy() for name, each in fields})
+            return made
     return copy.deepcopy(result)
 
 
 def _list_field(result: Any) -> str | None:
-    if not isinstance(result, dspy.Example | Mapping):
+    if type(result) is list or not isinstance(result, (dspy.Example, Mapping)):
         return None
     return next((name for name in _LISTS if name in result), None)
 

@@ -110,7 +110,8 @@ class Retrieval(Hook):
         rest = call.args[len(self._positions) :]
         if isinstance(call.target, dspy.Embeddings):
             del settings["corpus"]  # its embeddings identify it, and at no cost
-        return frozen((self._class, settings, sorted(arguments.items()), rest, in_force()["rm"]))
+        arguments = dict(sorted(arguments.items()))
+        return id(self._class), frozen((settings, arguments, rest)), frozen(in_force()["rm"])
 
 
 def _detach(retriever: Any) -> None:

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
+from langchain_core.output_parsers import StrOutputParser
 from langchain_core.runnables import Runnable, RunnableGenerator, RunnableLambda
 from langchain_core.runnables.config import call_func_with_variable_args, run_in_executor
 
@@ -29,6 +30,8 @@ async def off_loop(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -
 
 def queues(value: Any) -> bool:
     """Whether awaiting this runnable would use the default executor, or block the loop."""
+    if type(value) is StrOutputParser:
+        return True
     if isinstance(value, RunnableLambda):
         return not hasattr(value, "afunc") and not inspect.isgeneratorfunction(value.func)
     if is_a(value, "RunnableCallable"):
@@ -47,7 +50,12 @@ def give_threads(twin: Any) -> None:
             call_func_with_variable_args, twin.func, value, config, manager, **kwargs
         )
 
-    if isinstance(twin, RunnableLambda):
+    async def parse_at_once(result: Any, **options: Any) -> Any:
+        return twin.parse_result(result, **options)
+
+    if type(twin) is StrOutputParser:  # it is instant, and needs no thread at all
+        vars(twin)["aparse_result"] = parse_at_once
+    elif isinstance(twin, RunnableLambda):
         twin.afunc = call_lambda
     elif is_a(twin, "RunnableCallable"):
         twin.afunc = functools.partial(off_loop, twin.func)
