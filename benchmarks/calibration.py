@@ -6,7 +6,6 @@ A figure outside its target is marked MISS, with its distance in Monte Carlo sta
 The relabelling null on the paper's data needs CAFE_TEST_DATA.
 """
 
-import argparse
 import os
 from collections import defaultdict
 from itertools import product
@@ -16,8 +15,10 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from benchmarks.common import command_line
 from benchmarks.simulate import Population, p_values
 from cafe_adapters.analysis import analyze
+from cafe_adapters.analysis.answers import Answers
 from cafe_adapters.analysis.checks import relabel
 from cafe_adapters.analysis.inference import Inference
 
@@ -67,17 +68,26 @@ def awkward(draws: int, rng: np.random.Generator) -> None:
         show(scale, hits, 3, 7)
 
 
+def paper_verdicts() -> pd.DataFrame | None:
+    if not (folder := os.environ.get("CAFE_TEST_DATA")):
+        return None
+    return pd.read_csv(Path(folder) / "hotpotqa" / "verdicts.csv").dropna(subset="verdict")
+
+
+def paper_answers(table: pd.DataFrame, scale: str) -> Answers:
+    factors = ["retrieve", "generate.model", "finalize"]
+    scored = table.assign(verdict=table["verdict"] == 2) if scale == "binary" else table
+    whole = analyze(scored, score="verdict", item="input_id", factors=factors, scale=scale)
+    return whole._inference.answers
+
+
 def relabelling(draws: int, rng: np.random.Generator) -> None:
     """The paper's own verdicts, with one factor's levels permuted within each item."""
-    if not (folder := os.environ.get("CAFE_TEST_DATA")):
+    if (table := paper_verdicts()) is None:
         print("Skipped: CAFE_TEST_DATA is not set.")
         return
-    table = pd.read_csv(Path(folder) / "hotpotqa" / "verdicts.csv").dropna(subset="verdict")
-    factors = ["retrieve", "generate.model", "finalize"]
     for scale, items in product(SCALES, (15, 30, 50)):
-        scored = table.assign(verdict=table["verdict"] == 2) if scale == "binary" else table
-        whole = analyze(scored, score="verdict", item="input_id", factors=factors, scale=scale)
-        answers, hits = whole._inference.answers, defaultdict(list)
+        answers, hits = paper_answers(table, scale), defaultdict(list)
         for draw in range(2 * draws):
             some = answers.subset(np.isin(answers.item, rng.permutation(answers.items)[:items]))
             null = Inference(relabel(Inference(some, 1), draw % 3, rng), 2)
@@ -149,8 +159,7 @@ def main() -> None:
         "selection": (selection, 300),
         "awkward": (awkward, 500),
     }
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--quick", action="store_true", help="few draws, so rough figures")
+    parser = command_line(__doc__)
     parser.add_argument("--only", choices=parts)
     options = parser.parse_args()
     for seed, (name, (run, draws)) in enumerate(parts.items()):

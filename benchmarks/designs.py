@@ -3,12 +3,11 @@
 python -m benchmarks.designs [--quick]
 """
 
-import argparse
-
 import numpy as np
 import pandas as pd
 
 import cafe_adapters as ca
+from benchmarks.common import command_line
 from cafe_adapters.design.layout import lay_out
 
 # The CAFE paper's study: its factors, and the SDs that lme4 finds in its verdicts.
@@ -105,9 +104,7 @@ def rotation(rng, draws):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--quick", action="store_true")
-    draws = 30 if parser.parse_args().quick else 500
+    draws = 30 if command_line(__doc__).parse_args().quick else 500
     rng = np.random.default_rng(0)
     screening(rng, draws)
     rotation(rng, draws)

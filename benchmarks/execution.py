@@ -3,35 +3,33 @@
 Each measurement runs in a fresh process, and includes saving every result to disk.
 """
 
-import argparse
-import json
-import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
+from benchmarks.common import command_line, run_apart
+
 WORKLOAD = Path(__file__).with_name("execution_workload.py")
+CELLS = {"ours": 20_000, "cafe-core": 20_000, "dspy": 4_000, "inspect": 400}
 
 
 def measure(python, tool, mode, cells, concurrency):
-    with tempfile.TemporaryDirectory() as folder:
-        command = [python, str(WORKLOAD), tool, mode, str(cells), str(concurrency)]
-        done = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, text=True, check=True)
-    return json.loads(done.stdout.splitlines()[-1])
+    return run_apart(python, WORKLOAD, tool, mode, cells, concurrency).json
+
+
+def cpu_per_cell(python, tool, quick):
+    """In milliseconds, for a system that does nothing."""
+    runs = [measure(python, tool, "noop", CELLS[tool], 8) for _ in range(1 if quick else 3)]
+    return 1000 * min(run["cpu"] for run in runs) / CELLS[tool]
 
 
 def overhead(peer_python, quick):
-    def cpu(python, tool, cells):
-        runs = [measure(python, tool, "noop", cells, 8) for _ in range(1 if quick else 3)]
-        return 1000 * min(run["cpu"] for run in runs) / cells
-
-    ours = cpu(sys.executable, "ours", 20_000)
+    ours = cpu_per_cell(sys.executable, "ours", quick)
     print(f"CPU per saved no-op cell: {ours:.3f} ms (target: half of cafe-core's)")
-    peers = [(sys.executable, "dspy", 4_000)]
+    peers = [(sys.executable, "dspy")]
     if peer_python:
-        peers += [(peer_python, "cafe-core", 20_000), (peer_python, "inspect", 400)]
-    for python, tool, cells in peers:
-        theirs = cpu(python, tool, cells)
+        peers += [(peer_python, "cafe-core"), (peer_python, "inspect")]
+    for python, tool in peers:
+        theirs = cpu_per_cell(python, tool, quick)
         print(f"  {tool}: {theirs:.3f} ms, {theirs / ours:.1f}x ours")
 
 
@@ -59,10 +57,7 @@ def scale(quick):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peer-python")
-    parser.add_argument("--quick", action="store_true")
-    options = parser.parse_args()
+    options = command_line(__doc__, peer=True).parse_args()
     overhead(options.peer_python, options.quick)
     throughput(options.peer_python, options.quick)
     scale(options.quick)

@@ -4,7 +4,6 @@ The server runs in another process, so only the client's CPU is counted. Contend
 each figure is the median of the rounds.
 """
 
-import argparse
 import asyncio
 import json
 import multiprocessing
@@ -17,6 +16,7 @@ import time
 import httpx
 
 import cafe_adapters as ca
+from benchmarks.common import command_line
 from cafe_adapters.execution.connections import close_connections
 
 ITEM = {"id": "1", "text": "How long does a refund take, and who pays for the return? " * 4}
@@ -132,9 +132,7 @@ async def measure(url, quick):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    quick = parser.parse_args().quick
+    quick = command_line(__doc__).parse_args().quick
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(4096, hard)), hard))
     with socket.create_server(("127.0.0.1", 0), backlog=4096) as listener:

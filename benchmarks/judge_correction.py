@@ -5,13 +5,13 @@
 The nq301 part needs CAFE_TEST_DATA. Its labels are by Kamalloo et al. (2023).
 """
 
-import argparse
 import os
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from benchmarks.common import command_line
 from cafe_adapters.analysis.correction import correct
 from cafe_adapters.analysis.intervals import mean_interval
 from cafe_adapters.analysis.reliability import rater_agreement
@@ -180,8 +180,7 @@ def alpha(rng, draws):
 
 def main():
     parts = {"biased_judge": biased_judge, "nq301": nq301, "alpha": alpha}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
+    parser = command_line(__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; by default all")
     options = parser.parse_args()
     for name in options.parts or parts:

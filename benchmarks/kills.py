@@ -1,6 +1,5 @@
 """Kill a running study with SIGKILL at random moments, and check what each kill cost."""
 
-import argparse
 import contextlib
 import random
 import sqlite3
@@ -11,6 +10,7 @@ import time
 from pathlib import Path
 
 import cafe_adapters as ca
+from benchmarks.common import command_line
 
 CONCURRENCY = 8
 STUDY = f"""
@@ -55,9 +55,7 @@ def kill_once(command, folder, chance):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    kills = 10 if parser.parse_args().quick else 50
+    kills = 10 if command_line(__doc__).parse_args().quick else 50
     items, chance = 40 * kills, random.Random(0)
     command = [sys.executable, "-c", STUDY, str(items)]
     oldest, in_flight, repeated, stored = 0.0, 0, 0, set()

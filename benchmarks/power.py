@@ -3,7 +3,6 @@
 python -m benchmarks.power [--quick]
 """
 
-import argparse
 import math
 
 import numpy as np
@@ -11,6 +10,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 import cafe_adapters as ca
+from benchmarks.common import command_line
 from cafe_adapters.analysis.sizing import unsettled
 
 # How often 75% outscores 70%, unpaired and at correlation 0.7, in the article on RAG evaluation
@@ -142,9 +142,7 @@ def settling(rng, draws):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--quick", action="store_true")
-    draws = 60 if parser.parse_args().quick else 1000
+    draws = 60 if command_line(__doc__).parse_args().quick else 1000
     rng = np.random.default_rng(0)
     winner_table()
     from_assumptions(rng, draws)

@@ -1,17 +1,15 @@
 """A CPU-bound system on two Ray workers, against the same study in one process."""
 
-import argparse
 import tempfile
 import time
 
 import cafe_adapters as ca
+from benchmarks.common import command_line
 from integrations.ray.cluster import local_cluster
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    items = 40 if parser.parse_args().quick else 150
+    items = 40 if command_line(__doc__).parse_args().quick else 150
 
     def run(config, item):
         return sum(n * n for n in range(2_000_000))
