@@ -154,7 +154,10 @@ class Study:
     ) -> Result:
         """Run only the retrievers, and score their passages against the gold ones.
 
-        No generator is called. The result is a study of its own, named `<name>-retrieval`.
+        Each cell stops at the first model call that follows a retrieval, so no generator is
+        called, and a multi-hop system is scored on its first hop.
+
+        The result is a study of its own, named `<name>-retrieval`.
 
         Args:
             judge: Retrieval metrics. By default recall, MRR and nDCG.

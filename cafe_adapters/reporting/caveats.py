@@ -12,6 +12,11 @@ _FEW_ITEMS = 15
 _NOTABLE_GAP = 0.02  # A smaller share of missing scores is left to the notes.
 _LEAST_ALPHA = 0.667  # Krippendorff's floor for even tentative conclusions.
 _MOST_CHANGES = 3
+_SCREENING = (
+    "This screening scores the passages retrieved before the first model call that follows a "
+    "retrieval, a retriever's own calls aside. A multi-hop system is so scored on its first hop "
+    "alone: give it a retrieval metric and use run()."
+)
 
 
 def caveats(facts: Facts) -> Iterator[str]:
@@ -19,6 +24,8 @@ def caveats(facts: Facts) -> Iterator[str]:
     if run:
         if run.unreached:
             yield unreached_note(run.spec["unreached"])
+        if run.mode == "retrieval":
+            yield _SCREENING
         yield from _partial(run)
         yield from _failures(run, scores)
         yield from _gaps(run)

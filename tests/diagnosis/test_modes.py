@@ -109,6 +109,26 @@ def test_a_generator_with_its_own_client_is_stopped_by_name_or_reported(stage, c
     assert ("12 cells ran to their end" in capsys.readouterr().err) == bool(calls)
 
 
+def test_a_screening_says_that_it_scores_only_the_first_hop(server):
+    pipe = ca.Pipeline()
+    pipe.technique("retrieve", "keyword")(lambda ctx, query, k: search(query, k))
+
+    @pipe.compose
+    async def two_hops(config, item, ctx):
+        await ctx.run("retrieve", query=item["text"], k=1)
+        await ca.complete("m", item["text"], base_url=server.base_url)
+        await ctx.run("retrieve", query=item["text"], k=2)
+        return "an answer"
+
+    screened = study((pipe, {})).screen_retrieval(**QUIET)
+    whole = study((pipe, {}), judge=ca.metrics.recall()).run(**QUIET)
+    assert means(screened) + means(whole) == pytest.approx([1 / 3, 2 / 3])
+    caveat = "passages retrieved before the first model call that follows a retrieval"
+    for report in (screened.report(), screened.html(), screened.report("mrr")):
+        assert caveat in " ".join(report.split())
+    assert caveat not in " ".join(whole.report().split())
+
+
 def test_a_search_endpoint_can_be_screened(server, capsys):
     result = study(endpoint(server, output=None)).screen_retrieval(**QUIET)
     assert means(result) == pytest.approx([1 / 3, 2 / 3])
