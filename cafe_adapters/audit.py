@@ -1,6 +1,5 @@
 """Checking a run's judges against each other, themselves and people."""
 
-import json
 from typing import Any
 
 import pandas as pd
@@ -10,6 +9,7 @@ from cafe_adapters.analysis.reliability import Reliability, rater_agreement
 from cafe_adapters.rating.rubrics import Rubric
 from cafe_adapters.rating.sheet_samples import answer_keys, chances
 from cafe_adapters.result import Result
+from cafe_adapters.store.lookups import judges_of, output_of, raters_of
 from cafe_adapters.store.rows import RaterSpec
 from cafe_adapters.values import as_text
 
@@ -37,7 +37,7 @@ def reliability(result: Result, criterion: str | None = None) -> Reliability | N
                 row = item["id"], answer.subject(context), name, number
                 rating = ratings.get((rater["key"], content_key, subject, number))
                 if rating and rating.score is not None and row not in rows:
-                    texts = as_text(item["text"]), as_text(json.loads(answer.output or "null"))
+                    texts = as_text(item["text"]), as_text(output_of(answer))
                     rows[row] = *row, rating.score, rating.reasoning, *texts
     table = pd.DataFrame(list(rows.values()), columns=_RATING)
     present = set(names.values()).intersection(table["rater"].unique())
@@ -102,10 +102,6 @@ def corrected(result: Result, criterion: str | None = None) -> Correction | None
 
 def _raters(result: Result, rubric: Rubric) -> tuple[list[RaterSpec], list[RaterSpec]]:
     """The judges and the people who rate this criterion."""
-    raters = [
-        each for each in result.record.spec["raters"] if each["rubric"]["name"] == rubric.name
-    ]
-    return (
-        [each for each in raters if each["kind"] != "human"],
-        [each for each in raters if each["kind"] == "human"],
-    )
+    spec = result.record.spec
+    people = [each for each in raters_of(spec, rubric.name) if each["kind"] == "human"]
+    return judges_of(spec, rubric.name), people

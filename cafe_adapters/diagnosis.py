@@ -1,6 +1,5 @@
 """A RAG diagnosis from a stored run, with no model call."""
 
-import json
 import math
 from collections.abc import Mapping
 from typing import Any, Literal
@@ -15,9 +14,8 @@ from cafe_adapters.rating.refusals import Refusal, refusal_test
 from cafe_adapters.rating.retrieval import MEASURES, retrieval_criteria
 from cafe_adapters.rating.rubrics import ABSTENTION, Rubric
 from cafe_adapters.result import Result
+from cafe_adapters.store.lookups import CELL_COLUMNS, details_of
 from cafe_adapters.values import Passage, as_text
-
-_CELL = ["item", "configuration", "replicate"]
 
 
 def diagnose(
@@ -50,7 +48,7 @@ def diagnose(
         return None
 
     notes: list[str] = []
-    answers = result.answers[[*_CELL, "status"]]
+    answers = result.answers[[*CELL_COLUMNS, "status"]]
     answers = answers.assign(
         failed=answers["status"] == "failed",
         has_gold=answers["item"].isin(golden),
@@ -93,7 +91,7 @@ def _retrieval(result: Result) -> tuple[pd.DataFrame, list[str]]:
         if configuration["mode"] != result.mode:
             continue
         gold = item.get("gold_passages")
-        details = json.loads(answer.details or "{}") if gold else {}
+        details = details_of(answer) if gold else {}
         comparability.observe(details.get("passages"))
         if not gold or (passages := _retrieved(details, answer.status)) is None:
             rows.append(unknown)
@@ -126,11 +124,11 @@ def _gold_scores(result: Result, rubric: Rubric, answers: pd.DataFrame) -> pd.Se
     took = set()
     for _, _, configuration, answer in result.record.cells(details=True):
         waiting = configuration["mode"] == "gold" and configuration["position"] not in took
-        if waiting and json.loads(answer.details or "{}").get("gold_used"):
+        if waiting and details_of(answer).get("gold_used"):
             took.add(configuration["position"])
-    twins = result.gold.answers[_CELL].assign(score=_shares(result.gold, rubric))
+    twins = result.gold.answers[CELL_COLUMNS].assign(score=_shares(result.gold, rubric))
     twins = twins[twins["configuration"].isin(took)]
-    return answers[_CELL].merge(twins, on=_CELL, how="left")["score"]
+    return answers[CELL_COLUMNS].merge(twins, on=CELL_COLUMNS, how="left")["score"]
 
 
 def _refused(

@@ -8,10 +8,9 @@ from cafe_adapters.analysis import Analysis, analyze
 from cafe_adapters.analysis.passes import combine_passes
 from cafe_adapters.design.labels import NOT_APPLICABLE
 from cafe_adapters.rating.rubrics import Rubric
+from cafe_adapters.store.lookups import CELL_COLUMNS
 from cafe_adapters.store.record import Record
 from cafe_adapters.store.rows import RESERVED_NAMES
-
-_ANSWER = ["item", "configuration", "replicate"]
 
 
 def score_answers(answers: pd.DataFrame, verdicts: pd.DataFrame, rubric: Rubric) -> pd.DataFrame:
@@ -24,7 +23,7 @@ def score_answers(answers: pd.DataFrame, verdicts: pd.DataFrame, rubric: Rubric)
     verdicts = verdicts[verdicts["criterion"] == rubric.name]
     automatic = verdicts["rater_kind"] != "human"
     verdicts = verdicts[automatic] if automatic.any() else verdicts
-    scored = verdicts.loc[verdicts["score"].notna(), [*_ANSWER, "score", "rater", "pass"]]
+    scored = verdicts.loc[verdicts["score"].notna(), [*CELL_COLUMNS, "score", "rater", "pass"]]
     scored = combine_passes(
         scored,
         score="score",
@@ -33,7 +32,7 @@ def score_answers(answers: pd.DataFrame, verdicts: pd.DataFrame, rubric: Rubric)
         answer=["replicate"],
         scale=rubric.scale,
     )
-    scores = answers.merge(scored[[*_ANSWER, "score"]], on=_ANSWER, how="left")
+    scores = answers.merge(scored[[*CELL_COLUMNS, "score"]], on=CELL_COLUMNS, how="left")
 
     # An item to which the criterion does not apply stays out of it, even where the system failed.
     exempt = set(verdicts.loc[verdicts["error"].isna(), "item"]) - set(scored["item"])

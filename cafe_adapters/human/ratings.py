@@ -1,7 +1,6 @@
 """Filing people's ratings with the run that their sample was drawn from."""
 
 import contextlib
-import json
 import os
 import time
 import warnings
@@ -24,6 +23,7 @@ from cafe_adapters.rating.sheet_reading import (
 from cafe_adapters.rating.sheet_samples import run_mark, sees_context
 from cafe_adapters.redaction import scrub
 from cafe_adapters.result import Result
+from cafe_adapters.store.lookups import output_of
 from cafe_adapters.store.record import Record, read_record
 from cafe_adapters.store.rows import RaterSpec, Rating
 from cafe_adapters.values import as_text, valid_text
@@ -141,7 +141,7 @@ class _Filing:
         for key, (_, filed) in self._drawn.items():
             keys[tuple(filed)].append(key)
         return {
-            key: as_text(json.loads(answer.output or "null"))
+            key: as_text(output_of(answer))
             for _, content_key, _, answer in self._record.cells()
             for subject in {answer.output_key, answer.context_key}
             for key in keys.get((content_key, subject or ""), ())

@@ -1,6 +1,5 @@
 """Drawing answers for people to rate, and keeping how they were drawn."""
 
-import json
 from collections import defaultdict
 from collections.abc import Hashable
 from pathlib import Path
@@ -18,6 +17,7 @@ from cafe_adapters.rating.sheet_samples import (
 )
 from cafe_adapters.rating.sheet_writing import check_destination, write_sheet
 from cafe_adapters.result import Result
+from cafe_adapters.store.lookups import details_of, judges_of, output_of
 from cafe_adapters.store.record import Record, StoredCell
 from cafe_adapters.store.rows import RaterSpec
 from cafe_adapters.store.writer import Store
@@ -119,11 +119,7 @@ def _draw(record: Record, rubric: Rubric, size: int | None, seed: int) -> Draw:
             pool[key].append(cell)
     if not pool:
         raise InputError("This run has no answers to rate: every cell failed, or none was run.")
-    judges = [
-        rater
-        for rater in record.spec["raters"]
-        if rater["kind"] != "human" and rater["rubric"]["name"] == rubric.name
-    ]
+    judges = judges_of(record.spec, rubric.name)
     size = min(size or (USUAL_SIZE if judges else len(pool)), len(pool))
     if size > MAX_SIZE:
         raise InputError(f"A sample holds at most {MAX_SIZE:,} answers. Give a smaller size.")
@@ -180,5 +176,4 @@ def _check_needs(record: Record, rubric: Rubric) -> None:
 
 
 def _case(cell: StoredCell) -> Case:
-    passages = json.loads(cell.answer.details or "{}").get("passages")
-    return Case(cell.item, json.loads(cell.answer.output or "null"), passages)
+    return Case(cell.item, output_of(cell.answer), details_of(cell.answer).get("passages"))

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from cafe_adapters.store.lookups import CELL_COLUMNS, raters_of
 from cafe_adapters.values import as_text
 
 if TYPE_CHECKING:
@@ -32,11 +33,7 @@ class RunFacts:
         else:
             self.answers = result.answers.assign(score=float("nan"))
         self.levels = {each["position"]: each["levels"] for each in self.spec["configurations"]}
-        self.raters = [
-            rater
-            for rater in self.spec["raters"]
-            if self.rubric and rater["rubric"]["name"] == self.rubric.name
-        ]
+        self.raters = raters_of(self.spec, self.rubric.name) if self.rubric else []
         self.has_judge = any(rater["kind"] != "human" for rater in self.raters)
 
     @cached_property
@@ -89,7 +86,7 @@ class RunFacts:
     @cached_property
     def unrated(self) -> int:
         """Answers that were given and lack a score, though the criterion applies to them."""
-        answers, keys = self.answers, ["item", "configuration", "replicate"]
+        answers, keys = self.answers, CELL_COLUMNS
         waiting = answers.loc[(answers["status"] == "ok") & answers["score"].isna(), keys]
         if waiting.empty:
             return 0
@@ -118,7 +115,7 @@ class RunFacts:
         if stages.empty:
             return []
         amounts = ["latency_s", "cost_usd", "input_tokens", "output_tokens"]
-        names, cell = ["stage", "kind"], ["item", "configuration", "replicate"]
+        names, cell = ["stage", "kind"], CELL_COLUMNS
         stages = stages.astype(dict.fromkeys(amounts, float))
         # A stage that is called in a loop counts once for its answer, with all its calls.
         totals = stages.groupby(names + cell, sort=False, dropna=False)[amounts].sum(min_count=1)

@@ -5,7 +5,6 @@ screen shows no reference or passages, and is one click from the configuration a
 Besides, a server without logins calls every reviewer `default`.
 """
 
-import json
 import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -18,6 +17,7 @@ from cafe_adapters.fingerprints import digest
 from cafe_adapters.rating.prompts import evidence_text
 from cafe_adapters.rating.rater import Case
 from cafe_adapters.rating.rubrics import Rubric
+from cafe_adapters.store.lookups import details_of, output_of
 from cafe_adapters.store.record import StoredCell
 from cafe_adapters.tracking.batches import Batch, describe_trace, find_traces, has_spans
 from cafe_adapters.tracking.connection import Connection
@@ -113,8 +113,7 @@ def read_queues(connection: Connection, result: "Result") -> list[Review] | None
 
 def _shown(identity: str, cell: StoredCell, rubric: Rubric) -> tuple[Span, tuple[str, str]]:
     """What a person sees: the question with what the rubric needs, and the answer."""
-    passages = json.loads(cell.answer.details or "{}").get("passages")
-    case = Case(cell.item, json.loads(cell.answer.output or "null"), passages)
+    case = Case(cell.item, output_of(cell.answer), details_of(cell.answer).get("passages"))
     needs = ["reference"] * ("reference" in case.item) if rubric.needs is None else rubric.needs
     texts = {name: evidence_text(case, name) for name in needs}
     evidence = [f"{name.capitalize()}: {text}" for name, text in texts.items() if text]
