@@ -16,8 +16,8 @@ def check_count(
     """
     whole = isinstance(value, kind) and not isinstance(value, bool)
     if not whole or value < least or (most is not None and value > most):
-        end = "up" if most is None else f"to {most:,}"
-        raise InputError(f"`{name}` must be a whole number from {least} {end}, not {value!r}.")
+        span = f"of at least {least}" if most is None else f"from {least} to {most:,}"
+        raise InputError(f"`{name}` must be a whole number {span}, not {value!r}.")
 
 
 def check_choice(what: str, value: object, choices: Collection[object]) -> None:

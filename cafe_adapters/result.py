@@ -5,8 +5,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
+from cafe_adapters.arguments import check_choice
 from cafe_adapters.design.labels import Label
-from cafe_adapters.errors import InputError, suggest
+from cafe_adapters.errors import InputError
 from cafe_adapters.execution.prices import PriceList
 from cafe_adapters.rating.rubrics import Rubric
 from cafe_adapters.store.database import find_study
@@ -112,9 +113,8 @@ class Result:
         """The rubric of a criterion, by default the primary one."""
         if not self.rubrics:
             raise InputError("The study has no judge and no rubric. Rate it: result.rerate(judge).")
-        if criterion is not None and criterion not in self.rubrics:
-            hint = suggest(criterion, self.rubrics)
-            raise InputError(f"There is no criterion {criterion!r}. {hint}")
+        if criterion is not None:
+            check_choice("criterion", criterion, self.rubrics)
         return self.rubrics[criterion or next(iter(self.rubrics))]
 
     def scores(self, criterion: str | None = None) -> "pd.DataFrame":

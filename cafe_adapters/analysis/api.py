@@ -1,7 +1,7 @@
 """`analyze`: check a long table of scores and hand it to `Analysis`."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -15,7 +15,8 @@ from cafe_adapters.analysis.passes import combine_passes, find_answers
 from cafe_adapters.analysis.r_engine import check_r
 from cafe_adapters.analysis.ranking import Expense
 from cafe_adapters.analysis.result import Analysis
-from cafe_adapters.errors import DataError, InputError, suggest
+from cafe_adapters.arguments import check_choice, check_count
+from cafe_adapters.errors import DataError, InputError
 
 MAX_FACTORS = 60
 MAX_CONFIGURATIONS = 5_000
@@ -74,15 +75,14 @@ def analyze(
     """
     if not isinstance(table, pd.DataFrame):
         raise InputError(f"The table must be a pandas DataFrame, not {type(table).__name__}.")
-    _check_choice("scale", scale, ("ordinal", "binary", "numeric"))
-    _check_choice("engine", engine, ("native", "r"))
-    for name, value in (("interactions", interactions), ("nodes", nodes)):
-        if not isinstance(value, Integral) or value < 1:
-            raise InputError(f"{name} must be a whole number of at least 1, not {value!r}.")
+    check_choice("scale", scale, ("ordinal", "binary", "numeric"))
+    check_choice("engine", engine, ("native", "r"))
+    check_count("interactions", interactions, kind=Integral)
+    check_count("nodes", nodes, kind=Integral)
     factors, levels = _names(factors), levels or {}
     _check_columns(table, score, item, factors)
     for name in levels:
-        _check_choice("factor in levels", name, factors)
+        check_choice("factor", name, factors)
     bounds = _check_scores(table, score, scale, bounds)
     for name in filter(None, (cost, latency)):
         refuse_rows(table, name, numbers(table, name) < 0, "is negative")
@@ -130,11 +130,6 @@ def analyze(
 
 def _names(names: str | Iterable[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
-
-
-def _check_choice(what: str, value: object, choices: Collection[str]) -> None:
-    if value not in choices:
-        raise InputError(f"Unknown {what}: {value!r}. {suggest(value, choices)}")
 
 
 def _check_columns(table: pd.DataFrame, score: str, item: str, factors: list[str]) -> None:

@@ -11,7 +11,8 @@ from cafe_adapters.analysis.inference import Inference
 from cafe_adapters.analysis.intervals import ALPHA, Floats
 from cafe_adapters.analysis.means import configuration_means
 from cafe_adapters.analysis.terms import Term
-from cafe_adapters.errors import DataError, InputError, suggest
+from cafe_adapters.arguments import check_choice, check_count
+from cafe_adapters.errors import DataError
 
 _KINDS = ("relabel", "shuffle")
 
@@ -36,8 +37,7 @@ class Stability:
 
 
 def permutation_null(inference: Inference, kind: str, draws: int, seed: int) -> pd.DataFrame:
-    if kind not in _KINDS:
-        raise InputError(f"Unknown kind: {kind!r}. {suggest(kind, _KINDS)}")
+    check_choice("kind", kind, _KINDS)
     rng = _generator("draws", draws, seed)
     found: dict[tuple[int, ...], list[tuple[float, float]]] = {
         term.factors: [] for term in inference.terms.kept
@@ -105,6 +105,5 @@ def _means(inference: Inference, cells: Floats) -> Floats:
 
 
 def _generator(name: str, count: int, seed: int) -> np.random.Generator:
-    if not isinstance(count, int) or count < 1:
-        raise InputError(f"{name} must be a whole number of at least 1, not {count!r}.")
+    check_count(name, count)
     return np.random.default_rng(seed)

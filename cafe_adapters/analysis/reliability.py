@@ -13,6 +13,7 @@ from cafe_adapters.analysis.intervals import ALPHA, Difference, Floats, Ints, di
 from cafe_adapters.analysis.passes import combine_passes
 from cafe_adapters.analysis.reliability_alpha import Alpha, krippendorff_alpha
 from cafe_adapters.analysis.strict_json import jsonable
+from cafe_adapters.arguments import check_choice
 from cafe_adapters.errors import InputError, suggest
 
 _SCALES = ("ordinal", "binary", "numeric")
@@ -93,8 +94,7 @@ def rater_agreement(
         scale: `"ordinal"`, `"binary"` or `"numeric"`.
         people: The raters that are people. The others are judges.
     """
-    if scale not in _SCALES:
-        raise InputError(f"Unknown scale {scale!r}. {suggest(scale, _SCALES)}")
+    check_choice("scale", scale, _SCALES)
     ratings = _tidy(table, people)
     human, judged = ratings[ratings["person"]], ratings[~ratings["person"]]
     judges, panel = (

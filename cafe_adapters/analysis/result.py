@@ -20,7 +20,7 @@ from cafe_adapters.analysis.selection import Selection
 from cafe_adapters.analysis.slices import slice_table
 from cafe_adapters.analysis.strict_json import jsonable
 from cafe_adapters.analysis.wording import Scale
-from cafe_adapters.errors import InputError, suggest
+from cafe_adapters.arguments import check_choice
 
 _MODELS = {
     "ordinal": "cumulative-link mixed model",
@@ -229,8 +229,7 @@ class Analysis:
         """Means by two factors: `first`, `second` (levels), `mean`, `low`, `high`, `items`."""
         names = list(self.factors)
         for name in (first, second):
-            if name not in names:
-                raise InputError(f"There is no factor {name!r}. {suggest(name, names)}")
+            check_choice("factor", name, names)
         return means.interaction_table(self._inference, names.index(first), names.index(second))
 
     def slices(self, column: str, *, by: str = "overall") -> pd.DataFrame:

@@ -5,6 +5,7 @@ from collections.abc import Hashable
 from pathlib import Path
 from typing import NamedTuple
 
+from cafe_adapters.arguments import check_count
 from cafe_adapters.errors import InputError, suggest
 from cafe_adapters.rating.rater import Case
 from cafe_adapters.rating.rubrics import Rubric
@@ -90,8 +91,8 @@ def open_store(result: Result) -> Store:
 def _sample(
     result: Result, size: int | None, criterion: str | None, seed: int | None
 ) -> tuple[Rubric, list[SampledAnswer]]:
-    if size is not None and (type(size) is not int or size < 1):
-        raise InputError(f"size must be a whole number of answers, 1 or more, not {size!r}.")
+    if size is not None:
+        check_count("size", size)
     if seed is not None and type(seed) is not int:
         raise InputError(f"seed must be a whole number, not {seed!r}.")
     with open_store(result) as store:
