@@ -9,6 +9,7 @@ import pandas as pd
 from cafe_adapters.analysis import diagnosis_sentences as say
 from cafe_adapters.analysis import diagnosis_tables as tables
 from cafe_adapters.analysis.strict_json import jsonable
+from cafe_adapters.phrases import levels_text
 
 _TABLES = ("retrieval", "failures", "headroom", "refusals")
 
@@ -111,4 +112,4 @@ def _frame(rows: tables.Rows, levels: Mapping[int, Mapping[str, Any]]) -> pd.Dat
 
 
 def _label(levels: Mapping[str, Any]) -> str:
-    return ", ".join(f"{name}={level}" for name, level in levels.items()) or "the system"
+    return levels_text(levels) or "the system"

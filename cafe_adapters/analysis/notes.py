@@ -1,7 +1,7 @@
 """Plain sentences on whatever an analysis dropped or could not do."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -11,8 +11,10 @@ from cafe_adapters.analysis.fit import Fit
 from cafe_adapters.analysis.inference import Inference
 from cafe_adapters.analysis.ranking import Ranking
 from cafe_adapters.analysis.significance import is_crowded
+from cafe_adapters.phrases import first_few
 
 _FEW_ITEMS = 15
+_MOST = 5  # things named in one note
 
 
 def about_data(answers: Answers, inference: Inference) -> Iterator[str]:
@@ -30,8 +32,8 @@ def about_data(answers: Answers, inference: Inference) -> Iterator[str]:
         low, high = rated.bounds
         if high - low <= 100 and not (rated.score % 1).any():
             unused = np.setdiff1d(np.arange(math.ceil(low), math.floor(high) + 1), rated.score)
-            if len(unused):
-                yield f"No answer scored {_some(unused)}; the model uses the scores that occur."
+            if scores := first_few(unused, _MOST):
+                yield f"No answer scored {scores}; the model uses the scores that occur."
 
 
 def about_terms(inference: Inference) -> Iterator[str]:
@@ -82,10 +84,10 @@ def about_model(inference: Inference) -> Iterator[str]:
         if not model.converged:
             yield "The model did not converge. Rely on p_score and the contrasts."
         if endless := np.flatnonzero(np.isinf(model.fit.estimates)).tolist():
+            names = first_few((inference.terms.names[at] for at in endless), _MOST)
             yield (
                 "Some configurations always get the highest or the lowest score, so the log-odds "
-                f"of {_some(inference.terms.names[at] for at in endless)} have no finite "
-                "estimate. The tests and contrasts are not affected."
+                f"of {names} have no finite estimate. The tests and contrasts are not affected."
             )
     elif not model.variance:
         yield "Items and factors account for every score exactly, so there is no log-likelihood."
@@ -108,8 +110,8 @@ def about_ranking(ranking: Ranking) -> Iterator[str]:
     thin = table[~table["eligible"] & ~table["predicted"]]
     if len(thin):
         parts = zip(thin["label"], thin["items"], thin["items_total"], strict=True)
-        listed = _some((f"{label} ({n} of {total} rated)" for label, n, total in parts), "; ")
-        yield f"Too few items were rated to crown {listed}."
+        listed = (f"{label} ({n} of {total} rated)" for label, n, total in parts)
+        yield f"Too few items were rated to crown {first_few(listed, _MOST, '; ')}."
     if ranking.unpredictable:
         yield (
             f"{ranking.unpredictable:,} configurations that were not run cannot be predicted: "
@@ -126,9 +128,3 @@ def about_ranking(ranking: Ranking) -> Iterator[str]:
         yield "No configuration is known to meet the budgets, so none is chosen."
     elif ranking.selection.predicted:
         yield "The best configuration was not run: its score is a prediction. Run it to confirm."
-
-
-def _some(things: Iterable[object], separator: str = ", ") -> str:
-    texts = [str(thing) for thing in things]
-    more = f" and {len(texts) - 5} more" if len(texts) > 5 else ""
-    return separator.join(texts[:5]) + more

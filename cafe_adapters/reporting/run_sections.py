@@ -11,6 +11,7 @@ from cafe_adapters.analysis.wording import (
     shorten,
     whole,
 )
+from cafe_adapters.phrases import levels_text
 from cafe_adapters.reporting.blocks import Column, Section, Table, numbers, words
 from cafe_adapters.reporting.facts import ScoreFacts
 from cafe_adapters.reporting.run_facts import RunFacts
@@ -34,7 +35,7 @@ def outcomes(run: RunFacts, scores: ScoreFacts | None) -> Section:
         columns = [*configuration_columns(scores, found), *counts]
         columns.append(numbers("Score if answered", found, "answered_mean", scores.scale.score))
     else:
-        labels = (", ".join(f"{k}={v}" for k, v in row["levels"].items()) for row in found)
+        labels = (levels_text(row["levels"]) for row in found)
         columns = [words("Configuration", (label or "the system" for label in labels)), *counts]
         columns.append(numbers("Cost", found, "cost", dollars))
         columns.append(numbers("Latency", found, "latency", seconds))
