@@ -1,12 +1,12 @@
 """Whether a candidate is better than a baseline, not worse, or worse, paired by item."""
 
-import math
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import pandas as pd
 
 from cafe_adapters.analysis.intervals import paired_difference
+from cafe_adapters.analysis.strict_json import jsonable
 
 Outcome = Literal["better", "not worse", "worse", "inconclusive"]
 
@@ -44,11 +44,7 @@ class Comparison:
         return self.outcome in ("better", "not worse")
 
     def to_dict(self) -> dict[str, Any]:
-        known = {
-            name: None if isinstance(value, float) and math.isnan(value) else value
-            for name, value in asdict(self).items()
-        }
-        return {**known, "passed": self.passed}
+        return {**jsonable(self), "passed": self.passed}
 
     def __repr__(self) -> str:
         lines = [
