@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from cafe_adapters import tracking
 from cafe_adapters.errors import InputError
-from cafe_adapters.human import HumanRating, add_ratings, draw_sample
+from cafe_adapters.human import add_ratings, draw_sample
 from cafe_adapters.result import Result
 
 _LONGEST_NAME = 100
@@ -45,8 +45,7 @@ def collect_reviews(result: Result, *, uri: str | None = None) -> Result:
         DataError: A rating is not on the rubric's scale. Nothing is stored.
         TrackingError: MLflow cannot be reached.
     """
-    reviews = tracking.review_ratings(result, uri)
-    return add_ratings(result, [HumanRating(*review) for review in reviews])
+    return add_ratings(result, tracking.review_ratings(result, uri))
 
 
 def _names(raters: str | Sequence[str]) -> list[str]:

@@ -13,8 +13,8 @@ from cafe_adapters.tracking.connection import check_server, connect
 from cafe_adapters.tracking.links import Links, ReviewLinks
 
 if TYPE_CHECKING:
+    from cafe_adapters.rating.sheet_reading import HumanRating
     from cafe_adapters.result import Result
-    from cafe_adapters.tracking.reviews import Review
 
 __all__ = ["Links", "ReviewLinks", "check_server", "log_result", "request_review", "review_ratings"]
 
@@ -50,7 +50,7 @@ def request_review(
         return make_queues(connection, result, sample, raters, rubric)
 
 
-def review_ratings(result: "Result", uri: str | None = None) -> "list[Review]":
+def review_ratings(result: "Result", uri: str | None = None) -> "list[HumanRating]":
     """What people have entered in the run's queues, on the rubrics that it has now."""
     with connect(uri, doing="read reviews from") as connection:
         from cafe_adapters.tracking.reviews import read_queues

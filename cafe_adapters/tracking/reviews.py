@@ -8,7 +8,7 @@ Besides, a server without logins calls every reviewer `default`.
 import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from mlflow.exceptions import MlflowException
 from mlflow.genai.label_schemas import InputCategorical, InputNumeric
@@ -17,6 +17,7 @@ from cafe_adapters.fingerprints import digest
 from cafe_adapters.rating.prompts import evidence_text
 from cafe_adapters.rating.rater import Case
 from cafe_adapters.rating.rubrics import Rubric
+from cafe_adapters.rating.sheet_reading import HumanRating
 from cafe_adapters.store.lookups import details_of, output_of
 from cafe_adapters.store.record import StoredCell
 from cafe_adapters.tracking.batches import Batch, describe_trace, find_traces, has_spans
@@ -35,15 +36,6 @@ _MOST_OPTIONS = 10
 _LONGEST_OPTION = 64
 _LONGEST_INSTRUCTION = 1000
 _BATCH = 100
-
-
-class Review(NamedTuple):
-    """One person's latest rating of one sampled answer. `score` is not yet checked."""
-
-    key: str
-    rater: str
-    score: Any
-    comment: str | None
 
 
 def make_queues(
@@ -93,8 +85,8 @@ def make_queues(
     return ReviewLinks(routes.command, links, len(sample))
 
 
-def read_queues(connection: Connection, result: "Result") -> list[Review] | None:
-    """None if no review was requested."""
+def read_queues(connection: Connection, result: "Result") -> list[HumanRating] | None:
+    """Each person's latest ratings, not yet checked. None if no review was requested."""
     store, record = connection.store, result.record
     experiment = find_experiment(store, result.name)[1]
     traces = find_traces(store, experiment.experiment_id, _RUN, record.uid) if experiment else {}
@@ -107,7 +99,8 @@ def read_queues(connection: Connection, result: "Result") -> list[Review] | None
         about = trace.trace_metadata
         if given := [a for a in trace.assessments if a.name == about[_QUESTION] and a.valid]:
             last = max(given, key=lambda each: each.last_update_time_ms)
-            reviews.append(Review(about[_KEY], about[_RATER], _score(last.value), last.rationale))
+            score = _score(last.value)
+            reviews.append(HumanRating(about[_KEY], about[_RATER], score, last.rationale))
     return reviews
 
 
