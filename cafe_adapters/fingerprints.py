@@ -22,7 +22,8 @@ _SCALARS = (str, int, float, bool, type(None))
 _CONTAINERS = (list, dict, set)
 _RECORDS = (SimpleNamespace, Namespace)
 _VALUES = (*_SCALARS, *_RECORDS, tuple, frozenset, Enum, PurePath, re.Pattern, Template)
-_DEPTH = 12
+# Below the first depth, code is described once only: its paths multiply with every call.
+_DEPTH_OF_REPEATS, _DEPTH = 12, 80
 _LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 # Library objects hold clients, caches and counters. Only these say what one does.
 _SETTINGS = (
@@ -76,6 +77,7 @@ class _Walk:
     def __init__(self, state: set[Any]) -> None:
         self.state = state
         self.taken: set[Any] = set()
+        self._deep: dict[int, Any] = {}
 
     def describe(self, value: Any, above: tuple[int, ...]) -> Any:
         if isinstance(value, Enum | PurePath | bytes):
@@ -84,6 +86,10 @@ class _Walk:
             return without_credentials(value) if isinstance(value, str) else value
         if id(value) in above or len(above) > _DEPTH or id(value) in self.state:
             return type(value).__name__
+        if len(above) > _DEPTH_OF_REPEATS and not isinstance(value, tuple | frozenset | CodeType):
+            if id(value) in self._deep:
+                return type(value).__name__
+            self._deep[id(value)] = value
         self.taken.add(id(value))
         inner = functools.partial(self.describe, above=(*above, id(value)))
         if isinstance(value, Mapping):
@@ -114,7 +120,7 @@ class _Walk:
 
     def _class_members(self, cls: type) -> dict[str, Any]:
         """Its methods and texts, and whatever else of the class the methods name."""
-        members = _members(cls)
+        members = own_members(cls)
         functions = [each for each in map(_unwrapped, members.values()) if _is_function(each)]
         named = set().union(*(uses(each.__code__).attributes for each in functions))
         changed = _changed_attributes(members)
@@ -140,7 +146,7 @@ class _Walk:
         if "__wrapped__" in held:
             return {"wrapped": held["__wrapped__"]}
         if isinstance(value, _RECORDS) or (is_users(cls) and not hasattr(cls, "model_fields")):
-            members = _members(cls)
+            members = own_members(cls)
             slots = [name for name, each in members.items() if inspect.ismemberdescriptor(each)]
             held |= {name: getattr(value, name, None) for name in slots}
             changed = {*_LOGS, *_changed_attributes(members)}
@@ -190,7 +196,7 @@ class _Walk:
             members = vars(owner) if is_users(owner) else {}
             names = {name}
         else:
-            members = _members(owner if isinstance(owner, type) else type(owner))
+            members = own_members(owner if isinstance(owner, type) else type(owner))
             member = members.get(name)
             getter = member.fget if isinstance(member, property) else None
             names = {name, *(uses(getter.__code__).attributes if _is_function(getter) else ())}
@@ -243,7 +249,7 @@ def _is_only_read(value: Any, names: set[str]) -> bool:
     """Code that takes `app.url` from an object, and calls no method, depends on nothing else."""
     if not (names and _is_plain_object(value)):
         return False
-    return not any(_is_function(_members(type(value)).get(name)) for name in names)
+    return not any(_is_function(own_members(type(value)).get(name)) for name in names)
 
 
 def _is_schema(cls: type) -> TypeGuard[Any]:
@@ -256,7 +262,7 @@ def _is_function(value: Any) -> TypeGuard[FunctionType]:
     return isinstance(value, FunctionType)
 
 
-def _members(cls: type) -> dict[str, Any]:
+def own_members(cls: type) -> dict[str, Any]:
     """All that the user's own classes define, among `cls` and its bases."""
     bases = [base for base in reversed(cls.__mro__) if is_users(base)]
     return {name: member for base in bases for name, member in vars(base).items()}
@@ -273,7 +279,7 @@ def _unwrapped(member: Any) -> Any:
 def _changed_attributes(members: Mapping[str, Any]) -> set[str]:
     """What an object's methods change on it as it works, as opposed to while it is set up."""
     methods = {
-        name: each.__code__
+        name: getattr(inspect.unwrap(each), "__code__", each.__code__)
         for name, member in members.items()
         if _is_function(each := _unwrapped(member))
     }

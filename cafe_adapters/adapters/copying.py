@@ -12,7 +12,7 @@ from collections.abc import Collection
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
-from cafe_adapters.fingerprints import is_users
+from cafe_adapters.fingerprints import is_users, own_members
 
 MAX_ENTRIES = 1_000
 """A container with more entries is data: it is neither searched nor copied."""
@@ -31,17 +31,11 @@ def names_used(code: CodeType, *operations: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(names))
 
 
-def members(cls: type) -> dict[str, Any]:
-    """What the user wrote in a class and its bases."""
-    own = filter(is_users, reversed(cls.__mro__))
-    return {name: member for base in own for name, member in vars(base).items()}
-
-
 def methods(cls: type) -> dict[str, FunctionType]:
     """The methods that the user wrote, other than `__init__`."""
     return {
         name: member
-        for name, member in members(cls).items()
+        for name, member in own_members(cls).items()
         if isinstance(member, FunctionType) and name != "__init__"
     }
 

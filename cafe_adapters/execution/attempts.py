@@ -83,7 +83,7 @@ def _account(tried: Attempt, cell: Cell, prices: PriceList) -> None:
     alone, spent = [], []
     for stage in cell.stages:
         finished = stage.error is None and stage.ended is not None
-        if stage.kind in ("model", "http"):
+        if stage.kind == "model":
             tried.calls_shared += stage.shared
             tried.calls_made += not stage.shared
             tried.calls_answered += finished and not stage.shared

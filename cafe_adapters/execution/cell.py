@@ -25,7 +25,7 @@ from cafe_adapters.values import Passage
 
 T = TypeVar("T")
 
-StageKind = Literal["model", "retriever", "tool", "http", "step"]
+StageKind = Literal["model", "retriever", "tool", "step"]
 
 _GENERATORS = ("generate", "generator", "generation", "answer", "respond", "reader", "llm")
 

@@ -140,8 +140,8 @@ class Session:
             self.stop(
                 InputError(
                     f"`max_cost_usd` cannot be kept: the price or usage of {tried.unpriced!r} is "
-                    f"unknown. Pass prices={{{tried.unpriced!r}: (input, output)}} to the study, "
-                    "in US dollars per million tokens."
+                    "unknown. Give the study prices={'model': (input, output)}, in US dollars per "
+                    "million tokens, and give an endpoint its `usage`."
                 )
             )
         self.check_cap()

@@ -117,7 +117,8 @@ def unreached_note(unreached: dict[str, list[Label]]) -> str:
     levels = (f"{name}={label}" for name, labels in unreached.items() for label in labels)
     return (
         f"{', '.join(levels)} never reached a model or retriever: the stage was not called for "
-        "any item, or the system calls its own copy of it. Nothing can be said of its effect."
+        "any item, a fallback always answered, or the system calls its own copy of it. Nothing "
+        "can be said of its effect."
     )
 
 

@@ -16,7 +16,7 @@ TOKENS = "mlflow.chat.tokenUsage"
 COST = "mlflow.llm.cost"
 MODEL = "mlflow.llm.model"
 
-_SPAN_TYPES = {"model": "LLM", "retriever": "RETRIEVER", "tool": "TOOL", "http": "TOOL"}
+_SPAN_TYPES = {"model": "LLM", "retriever": "RETRIEVER", "tool": "TOOL"}
 _dumps = json.JSONEncoder(ensure_ascii=False).encode
 
 

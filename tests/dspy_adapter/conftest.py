@@ -1,5 +1,3 @@
-import gc
-
 import dspy
 import pytest
 from dspy.clients.cache import Cache
@@ -7,12 +5,6 @@ from dspy.dsp.utils.settings import main_thread_config
 
 from tests.dspy_adapter.model import lm, reply
 from tests.dspy_adapter.programs import keyword_index
-
-
-@pytest.fixture(autouse=True, scope="session")
-def _settled_imports():
-    """Otherwise each full collection walks through all of DSPy."""
-    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

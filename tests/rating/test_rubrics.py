@@ -3,7 +3,7 @@ import pickle
 
 import numpy as np
 import pytest
-import yaml
+from ruamel.yaml import YAML
 
 from cafe_adapters import Rubric, rubrics
 from cafe_adapters.errors import InputError
@@ -30,7 +30,7 @@ def test_a_rubric_is_frozen():
 
 def test_a_handwritten_range_has_every_level():
     text = "{name: tone, low: 1, high: 4, levels: {1: Rude, 4: Warm}, needs: audience}"
-    rubric = Rubric.from_dict(yaml.safe_load(text))
+    rubric = Rubric.from_dict(YAML(typ="safe").load(text))
     assert rubric.levels == {1: "Rude", 2: "", 3: "", 4: "Warm"}
     assert rubric.needs == ("audience",)
 

@@ -22,10 +22,9 @@ from cafe_adapters.adapters.copying import (
     function_copy,
     globals_of,
     is_users_module,
-    members,
     set_cell,
 )
-from cafe_adapters.fingerprints import is_users
+from cafe_adapters.fingerprints import is_users, own_members
 
 T = TypeVar("T")
 
@@ -93,7 +92,7 @@ def _items(value: dict | list | tuple) -> dict[Slot, Any]:
 def _members(cls: type) -> dict[str, Any]:
     return {
         name: member
-        for name, member in members(cls).items()
+        for name, member in own_members(cls).items()
         if isinstance(member, FunctionType | Runnable)
         and (name == "__call__" or not name.startswith("__"))
     }

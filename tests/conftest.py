@@ -5,7 +5,7 @@ import pytest
 
 @pytest.fixture(autouse=True, scope="session")
 def _settled_imports():
-    """Otherwise each full collection walks through all of LangChain and the providers' SDKs."""
+    """Otherwise each full collection walks through LangChain, DSPy and the providers' SDKs."""
     gc.freeze()
 
 
