@@ -150,8 +150,8 @@ def test_an_existing_file_is_never_replaced():
     ("options", "message"),
     [
         ({"path": "sheet.pdf"}, r"\.xlsx or \.csv"),
-        ({"size": 0}, "size must be"),
-        ({"size": 0.5}, "size must be"),
+        ({"size": 0}, "`size` must be a whole number"),
+        ({"size": 0.5}, "`size` must be a whole number"),
         ({"seed": "x"}, "seed must be"),
         ({"criterion": "grades"}, "Did you mean 'grade'"),
     ],
