@@ -39,6 +39,11 @@ class Knob:
     derived: bool = field(default=True, repr=False)
 
 
+def levels_of_k(k: int) -> list[int]:
+    """The levels suggested for a number of passages: half, current and double."""
+    return sorted({max(1, k // 2), k, 2 * k} - {0})
+
+
 @dataclass(frozen=True, kw_only=True)
 class Retrieval:
     """What is known of a configuration's retrieval before it runs. In doubt, each is true.

@@ -11,7 +11,7 @@ from cafe_adapters.adapters.dspy.models import RARER_SAMPLING, SAMPLING, objecti
 from cafe_adapters.adapters.dspy.parts import Part, Program, k_argument, settings_of
 from cafe_adapters.adapters.dspy.predictors import always_reasons
 from cafe_adapters.adapters.dspy.skipping import signature_of
-from cafe_adapters.adapters.system import Knob
+from cafe_adapters.adapters.system import Knob, levels_of_k
 from cafe_adapters.redaction import redact
 
 MODULES = ["Predict", "ChainOfThought"]
@@ -132,7 +132,7 @@ def _knob(target: Target, program: Program, ambient: Mapping[str, Any]) -> Knob:
         return _k_knob(part)
     value = vars(settings_of(part)[setting[1:]])[setting[1:]]
     if setting in (".k", ".top_k") and type(value) is int:
-        return Knob("k", value, _around(value))
+        return Knob("k", value, levels_of_k(value))
     return Knob("parameter", value, [False, True] if type(value) is bool else [], derived=False)
 
 
@@ -161,8 +161,4 @@ def _k_knob(part: Part) -> Knob:
     k = getattr(part.outer, "k", parameter.default if parameter else None)
     if type(k) is not int:
         return Knob("k", note="The program passes k in each call. A level takes its place.")
-    return Knob("k", k, _around(k))
-
-
-def _around(k: int) -> list[int]:
-    return sorted({max(1, k // 2), k, 2 * k} - {0})
+    return Knob("k", k, levels_of_k(k))

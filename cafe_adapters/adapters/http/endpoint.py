@@ -13,7 +13,7 @@ from cafe_adapters.adapters.http.system import (
     knob_kind,
     require_question,
 )
-from cafe_adapters.adapters.system import Config, Knob, System, Variant
+from cafe_adapters.adapters.system import Config, Knob, System, Variant, levels_of_k
 from cafe_adapters.adapters.watched import WatchedConfig
 from cafe_adapters.errors import InputError
 from cafe_adapters.execution.cell import current_cell
@@ -86,7 +86,7 @@ def _knob(name: str, default: Any) -> Knob:
     if isinstance(default, bool):
         return Knob(kind, levels=[False, True], derived=name != "stream")
     if kind == "k" and type(default) is int and default > 0:
-        return Knob(kind, levels=sorted({max(1, default // 2), default, 2 * default}))
+        return Knob(kind, levels=levels_of_k(default))
     return Knob(kind, levels=[0.0, 1.0] if kind == "temperature" else [])
 
 

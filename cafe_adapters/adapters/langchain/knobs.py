@@ -12,7 +12,7 @@ from cafe_adapters.adapters.langchain import models, prompts, retrievers
 from cafe_adapters.adapters.langchain.objects import is_a
 from cafe_adapters.adapters.langchain.records import shown
 from cafe_adapters.adapters.langchain.tree import Node
-from cafe_adapters.adapters.system import Knob
+from cafe_adapters.adapters.system import Knob, levels_of_k
 from cafe_adapters.errors import FactorError, suggest
 from cafe_adapters.fingerprints import is_users
 from cafe_adapters.redaction import MASK, is_secret_name, redact
@@ -139,7 +139,7 @@ def _knob(node: Node, setting: str, value: Any) -> Knob:
     knob = Knob(_KINDS.get(setting, "parameter"), _safe(setting, value))
     if setting == "k":
         k = value if type(value) is int and value > 0 else 4
-        knob = replace(knob, levels=sorted({max(1, k // 2), k, 2 * k}))
+        knob = replace(knob, levels=levels_of_k(k))
     elif setting == "demos":
         knob = replace(knob, levels=[False, True])
     elif setting == "model":
