@@ -10,7 +10,14 @@ import httpx
 
 from cafe_adapters.errors import CallError, InputError
 from cafe_adapters.execution.cell import current_cell
-from cafe_adapters.execution.connections import excerpt, exchange, origin, parse_json, read_body
+from cafe_adapters.execution.connections import (
+    excerpt,
+    exchange,
+    http_url,
+    origin,
+    parse_json,
+    read_body,
+)
 from cafe_adapters.redaction import redact, remember
 
 _OPENAI = "https://api.openai.com/v1"
@@ -41,11 +48,7 @@ def chat_endpoint(base_url: str | None, api_key: str | None) -> tuple[httpx.URL,
 
 @functools.lru_cache(maxsize=64)
 def _chat_url(base_url: str) -> httpx.URL:
-    try:
-        url = httpx.URL(base_url)
-    except httpx.InvalidURL:
-        url = httpx.URL()
-    if url.scheme not in ("http", "https") or not url.host:
+    if (url := http_url(base_url)) is None:
         raise InputError(f"The base URL {redact(base_url)!r} must look like {_OPENAI!r}.")
     remember(url.password)
     return url.copy_with(path=url.path.rstrip("/") + "/chat/completions")

@@ -34,6 +34,15 @@ def origin(url: httpx.URL) -> Origin:
     return url.scheme, url.host, url.port
 
 
+def http_url(text: str) -> httpx.URL | None:
+    """The URL, if `text` is one with a host and the scheme http or https."""
+    try:
+        url = httpx.URL(text)
+    except httpx.InvalidURL:
+        return None
+    return url if url.scheme in ("http", "https") and url.host else None
+
+
 class _QuietURL(httpx.URL):
     """A URL that prints without password or query, because httpx logs every one it requests."""
 

@@ -15,6 +15,7 @@ import httpx
 from cafe_adapters.adapters.http import templates
 from cafe_adapters.adapters.http.templates import Slot, Text, Values
 from cafe_adapters.errors import InputError
+from cafe_adapters.execution.connections import http_url
 from cafe_adapters.redaction import MASK, is_secret_name, redact, remember
 from cafe_adapters.values import as_text, plain
 
@@ -121,11 +122,7 @@ class RequestTemplate:
         first, *rest = self.address.parts or ("",)
         tail = Text(tuple(rest)).fill(values, lambda text: quote(text, safe=":"))
         written = Text((first,)).fill(values) + tail
-        try:
-            url = httpx.URL(written)
-        except httpx.InvalidURL:
-            url = httpx.URL()
-        if url.scheme not in ("http", "https") or not url.host:
+        if (url := http_url(written)) is None:
             raise InputError(f"{redact(written)!r} is not the start of an http or https URL.")
         if url.userinfo:
             remember(url.password or url.username)
