@@ -9,7 +9,7 @@ from typing import Any
 import httpx
 
 from cafe_adapters.errors import CallError, InputError
-from cafe_adapters.execution.cell import current_cell
+from cafe_adapters.execution.cell import Stage, current_cell
 from cafe_adapters.execution.connections import (
     excerpt,
     exchange,
@@ -32,6 +32,10 @@ class ChatReply:
     input_tokens: int | None = None
     output_tokens: int | None = None
     cached_tokens: int = 0
+
+    def record_in(self, stage: Stage) -> None:
+        stage.output, stage.cached_tokens = self.text, self.cached_tokens
+        stage.input_tokens, stage.output_tokens = self.input_tokens, self.output_tokens
 
 
 def chat_endpoint(base_url: str | None, api_key: str | None) -> tuple[httpx.URL, dict[str, str]]:
@@ -93,8 +97,7 @@ async def chat(
     with current_cell().stage(name, "model", input=sent, model=model) as stage:
         key = ("chat", str(url), *headers.values(), body)
         reply = await (stage.share(key, call, copy=lambda frozen: frozen) if share else call())
-        stage.output, stage.cached_tokens = reply.text, reply.cached_tokens
-        stage.input_tokens, stage.output_tokens = reply.input_tokens, reply.output_tokens
+        reply.record_in(stage)
     return reply
 
 

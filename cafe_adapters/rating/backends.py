@@ -88,8 +88,7 @@ class _Library(Backend):
     async def _send(self, prompt: str, parameters: dict[str, Any]) -> ChatReply:
         with current_cell().stage(_STAGE, "model", input=prompt, model=self.model) as stage:
             reply = await self._call(prompt, parameters)
-            stage.output, stage.cached_tokens = reply.text, reply.cached_tokens
-            stage.input_tokens, stage.output_tokens = reply.input_tokens, reply.output_tokens
+            reply.record_in(stage)
         return reply
 
     @abstractmethod
