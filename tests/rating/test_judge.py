@@ -148,7 +148,7 @@ def test_the_fingerprint_follows_whatever_can_change_a_score(judge):
     [
         ("", {}, "an empty name"),
         (print, {}, "a LangChain chat model or a dspy.LM"),
-        ("judge", {"passes": 0}, "from 1 up"),
+        ("judge", {"passes": 0}, "whole number of at least 1"),
         ("judge", {"reference": "Paris"}, "True or False"),
         ("judge", {"rubric": "correctness"}, "one ca.Rubric"),
         ("judge", {"base_url": "localhost"}, "must look like"),
