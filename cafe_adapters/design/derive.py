@@ -22,7 +22,8 @@ def derive_factors(knobs: "Mapping[str, Knob]") -> tuple[list[Factor], list[str]
         kind = knobs[name].kind
         return _PRIORITY.index(kind) if kind in _PRIORITY else len(_PRIORITY)
 
-    chosen, size = [], 1
+    chosen: list[Factor] = []
+    size = 1
     left_out: dict[str, list[str]] = {}
     for name in sorted(knobs, key=priority):
         levels = knobs[name].levels

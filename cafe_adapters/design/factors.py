@@ -86,7 +86,7 @@ def as_factors(factors: Mapping[str, Any] | Iterable[Factor]) -> list[Factor]:
     """Factors from either form that `Study` takes."""
     if isinstance(factors, Mapping):
         return [Factor(name, levels) for name, levels in factors.items()]
-    listed = [factors] if isinstance(factors, Factor) else list(factors)
+    listed: list[Factor] = [factors] if isinstance(factors, Factor) else list(factors)
     if not all(isinstance(factor, Factor) for factor in listed):
         raise FactorError("`factors` takes {'name': [levels]} or a list of Factor objects.")
     names = [factor.name for factor in listed]
