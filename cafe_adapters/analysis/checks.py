@@ -99,7 +99,7 @@ def split_half(inference: Inference, splits: int, seed: int) -> Stability:
 def _means(inference: Inference, cells: Floats) -> Floats:
     """Configuration means in one half, rounded so that equal means tie."""
     seen = ~np.isnan(cells).all(axis=0)
-    means = np.full(len(seen), np.nan)
+    means = np.full(cells.shape[1], np.nan)
     means[seen] = configuration_means(cells[:, seen], inference.terms.matrix[seen]).values
     return np.round((means - np.nanmax(means)) / (100 * inference.answers.tolerance or 1))
 

@@ -61,7 +61,7 @@ class Correction:
         scores, spread = corrected_scores(sample, [codes for codes, _ in self._levels.values()])
         self._judged = analyze(table, **options)
         # Corrected scores are off the rubric's scale, although their means are on it.
-        free = {**options, "scale": "numeric", "bounds": None}
+        free: dict[str, Any] = {**options, "scale": "numeric", "bounds": None}
         self._corrected, self._bias = (
             analyze(table.assign(**{options["score"]: values}), **free)
             for values in (scores, sample.judge - scores)

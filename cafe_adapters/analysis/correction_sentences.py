@@ -55,7 +55,7 @@ def winner_change(configurations: pd.DataFrame, best: str, scale: Scale) -> Iter
     """Only a rival whose whole interval is above the winner's counts, as there can be many."""
     ranked = configurations.dropna(subset="corrected").set_index("label")
     if best in ranked.index and ranked["low"].max() > ranked["high"][best]:
-        rival = ranked["low"].idxmax()
+        rival = str(ranked["low"].idxmax())
         scores = (scale.score(ranked["corrected"][label]) for label in (best, rival))
         yield (
             f"The judge's best configuration is {best}, but people prefer {rival}: corrected, they "

@@ -31,7 +31,8 @@ def term_table(inference: Inference) -> pd.DataFrame:
 
 
 def coefficient_table(inference: Inference, fit: Fit) -> pd.DataFrame:
-    terms, answers, rows = inference.terms, inference.answers, []
+    terms, answers = inference.terms, inference.answers
+    rows: list[tuple[object, ...]] = []
     if inference.constant:
         return pd.DataFrame(rows, columns=_COEFFICIENTS.split())
     errors = np.linalg.norm(inference.model.influence, axis=0)

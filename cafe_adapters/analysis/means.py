@@ -66,7 +66,8 @@ def group_means(inference: Inference, factors: tuple[int, ...]) -> tuple[Ints, M
     """The codes and mean of each combination of these factors' levels."""
     answers = inference.answers
     configs = np.logical_and.reduce([inference.terms.applies(factor) for factor in factors])
-    return _fit_groups(inference, factors, configs, answers.counts[:, configs].any(axis=1))
+    items = np.asarray(answers.counts[:, configs].any(axis=1))
+    return _fit_groups(inference, factors, configs, items)
 
 
 def level_table(inference: Inference) -> pd.DataFrame:

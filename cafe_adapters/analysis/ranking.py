@@ -48,7 +48,8 @@ class Ranking:
         wanted = candidates[[at for codes, at in rows.items() if codes not in run]]
         extra, predicted = _predict(inference, wanted)
         self.unpredictable = len(wanted) - len(extra)
-        self._means = Means(*map(np.hstack, zip(self.observed, predicted, strict=True)))
+        joined: list[Any] = list(map(np.hstack, zip(self.observed, predicted, strict=True)))
+        self._means = Means(*joined)
         self._grid = np.vstack([rated.grid, extra, answers.grid[~tried]])
         self._predicted = np.repeat(
             [False, True, False], [len(rated.grid), len(extra), sum(~tried)]

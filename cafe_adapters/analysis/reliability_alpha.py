@@ -58,7 +58,8 @@ def krippendorff_alpha(
     values, sizes = points[codes], np.bincount(unit)[unit]
 
     within = (values - np.bincount(unit, values)[unit] / sizes) ** 2 * sizes / (sizes - 1)
-    parts = np.array([np.bincount(item, weight * each) for each in (1, values, values**2, within)])
+    summed = 1, values, values**2, within
+    parts = np.array([np.bincount(item, weight * each) for each in summed], dtype=float)
     totals = parts.sum(axis=1)
     ratio = float(_disagreement(totals))
     low, high = _interval(ratio, parts, one_more=float(np.diff(points).min() ** 2 / totals[2]))

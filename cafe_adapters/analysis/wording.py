@@ -95,7 +95,7 @@ class Scale:
     @classmethod
     def of(cls, scores: Floats, scale: str, bounds: Bounds, items: int) -> "Scale":
         # A function that returns only True or False has a numeric scale, but gives a pass rate.
-        if scale != "ordinal" and bounds == (0, 1) and np.isin(scores, bounds).all():
+        if scale != "ordinal" and bounds == (0, 1) and np.isin(scores, (0, 1)).all():
             return cls(is_rate=True, digits=int(items > 200))
         span = (bounds[1] - bounds[0] if bounds else float(np.ptp(scores))) or 2
         return cls(digits=max(0, 2 - math.floor(math.log10(span / 2))))
