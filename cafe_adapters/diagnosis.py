@@ -59,8 +59,10 @@ def diagnose(
         answers[list(MEASURES)], notes = _retrieval(result)
         recall = answers["recall"]
         answers["evidence"] = (recall == 1 if evidence == "all" else recall > 0) + recall * 0
+    is_rate = False
     if rubric := _of_answers(result, ranked_by):
-        answers["score"] = _shares(result, rubric)
+        answers["score"] = shares = _shares(result, rubric)
+        is_rate = rubric.scale != "ordinal" and bool(shares.dropna().isin((0, 1)).all())
         answers["gold_score"] = _gold_scores(result, rubric, answers)
     if unanswerable:
         answers["refused"], note = _refused(result, answers["answerable"], refusal)
@@ -69,7 +71,7 @@ def diagnose(
         answers,
         _best_first(result, ranked_by, best),
         criterion=rubric.name if rubric else None,
-        is_rate=rubric is not None and rubric.scale == "binary",
+        is_rate=is_rate,
         notes=notes,
     )
 

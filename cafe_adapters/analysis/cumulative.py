@@ -129,7 +129,13 @@ class CumulativeModel:
         start = np.zeros(len(free))
         start[: self._cuts] = 1.4 * special.logit(np.cumsum(totals)[:-1] / totals.sum())
         start[-1] = 1.5 * self._has_sd
-        return start
+        # The climb to a fit without noise is long, so it sets out from the nearest such fit.
+        solved = [each for each in self._optima if self.is_noiseless(each)]
+        if not solved:
+            return start
+        nearest = min(solved, key=lambda each: len({*each} ^ {*columns}))
+        starts = start, self._optima[nearest].parameters * free
+        return max(starts, key=lambda each: self._likelihood.evaluate(each).log_likelihood)
 
     def _maximise(self, parameters: Floats, free: Bools) -> _Optimum:
         """Newton's method, with steps that are capped and halved until they climb."""
@@ -147,7 +153,11 @@ class CumulativeModel:
                 step *= min(1.0, (MAX_SD + 1e-9 - parameters[-1]) / step[-1])
             if (climbed := self._climb(parameters, step, at.log_likelihood)) is None:
                 break
+            gain = climbed[1].log_likelihood - at.log_likelihood
             parameters, at = climbed
+            # Scores without noise leave a level ridge, along which steps promise what never comes.
+            if converged := parameters[-1] >= MAX_SD and not moving[-1] and abs(gain) < 1e-8:
+                break
         return _Optimum(parameters, at.log_likelihood, at.information, moving, converged)
 
     def _climb(

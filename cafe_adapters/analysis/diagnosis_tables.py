@@ -3,9 +3,16 @@
 import math
 from collections.abc import Mapping
 
+import numpy as np
 import pandas as pd
 
-from cafe_adapters.analysis.intervals import ALPHA, difference, estimate
+from cafe_adapters.analysis.intervals import (
+    ALPHA,
+    Floats,
+    estimate,
+    mean_interval,
+    paired_difference,
+)
 
 RETRIEVAL = ("recall", "mrr", "ndcg")
 OUTCOMES = ("right", "right_without_evidence", "retrieval_fault", "generation_fault", "failed")
@@ -55,34 +62,38 @@ def headroom(answers: pd.DataFrame) -> Rows:
         "gold_gain": (scored["gold_score"] - scored["score"]).where(given, 0.0),
     }
     items = _by_item(scored, columns)
-    return {at: _headroom(own) for at, own in items.groupby(level=0)}  # type: ignore[misc]
+    records = items.astype(float).to_records(index=False).view(np.ndarray)
+    found, starts = np.unique(items.index.get_level_values(0), return_index=True)
+    parts = zip(found.tolist(), np.split(records, starts)[1:], strict=True)
+    return {at: _headroom(own) for at, own in parts}
 
 
-def _headroom(items: pd.DataFrame) -> dict[str, float | str]:
-    measured = bool(items["gold_score"].count() > 1)
-    if measured:
-        items = items[items["gold_score"].notna()]
+def _headroom(items: np.ndarray) -> dict[str, float | str]:
+    """From one configuration's record for each item."""
+    has_gold_score = ~np.isnan(items["gold_score"])
+    if measured := has_gold_score.sum() > 1:
+        items = items[has_gold_score]
         gold_score, gain = float(items["gold_score"].mean()), items["gold_gain"]
     else:
         gold_score, gain = _without_gold_run(items)
     generation = items["generation_fault"]
     # With next to no evidence found, the faults themselves are all there is to compare.
     lead = (items["retrieval_fault"] if math.isnan(gold_score) else gain) - generation
-    gap = difference(*_summary(lead), bounds=_SHARE)
+    gap = paired_difference(lead, bounds=_SHARE)
     first = "retrieval" if gap.difference > 0 else "generation"
     return {
         "items": len(items),
         "score": float(items["score"].mean()),
         "gold_score": gold_score,
         "source": "gold run" if measured else "estimated",
-        **_columns("retrieval", *difference(*_summary(gain), bounds=_SHARE)[:3]),
-        **_columns("generation", *estimate(*_summary(generation), bounds=_SHARE)[:3]),
+        **_columns("retrieval", *paired_difference(gain, bounds=_SHARE)[:3]),
+        **_columns("generation", *mean_interval(generation, bounds=_SHARE)[:3]),
         "p": gap.p,
         "fix_first": first if gap.p < ALPHA else "unclear",
     }
 
 
-def _without_gold_run(items: pd.DataFrame) -> tuple[float, pd.Series]:
+def _without_gold_run(items: np.ndarray) -> tuple[float, Floats]:
     """Take it that answers without their evidence would do as well as those that had it."""
     found = items["right"] + items["generation_fault"]
     missed = items["right_without_evidence"] + items["retrieval_fault"]
@@ -122,10 +133,6 @@ def _shares(answers: pd.DataFrame, columns: Mapping[str, pd.Series]) -> Rows:
         for at, *summary in zip(sizes.index, means[name], errors[name], counts[name], strict=True):
             rows[at] |= _columns(name, *estimate(*summary, bounds=_SHARE)[:3])
     return rows
-
-
-def _summary(values: pd.Series) -> tuple[float, float, int]:
-    return float(values.mean()), float(values.sem()), int(values.count())  # type: ignore[arg-type]
 
 
 def _columns(name: str, value: float, low: float, high: float) -> dict[str, float]:

@@ -10,6 +10,7 @@ as fast as Gauss–Hermite quadrature.
 Parameters are ordered thresholds, coefficients, item SD.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,9 @@ from cafe_adapters.analysis.answers import Answers
 from cafe_adapters.analysis.intervals import Floats
 
 _BLOCK = 1_000_000  # Array elements per block of items, which bounds memory.
+_LOWEST = -150  # Lower logits change nothing, and give numbers that are slow to multiply.
+_STEEP = 8.0  # An item SD above which the grid is fitted to the posteriors.
+_EDGE = 0.45  # The spacing, in logits, that resolves the edge of a flat posterior.
 
 
 class Derivatives(NamedTuple):
@@ -64,8 +68,9 @@ class Likelihood:
 
     def evaluate(self, parameters: Floats, directions: Floats | None = None) -> Derivatives:
         """Differentiate at `parameters`; `directions` has one row per item."""
-        nodes = self._nodes(abs(parameters[-1]))
+        nodes = self._nodes(parameters)
         logits = (self._rows @ parameters)[:, None] + parameters[-1] * nodes
+        logits = np.maximum(logits, _LOWEST)
         chance, softplus = special.expit(logits), -special.log_expit(-logits)
         spread, by_node = chance * (1 - chance), np.ascontiguousarray(chance.T)
         prior = -(nodes**2) / 2 - np.log(np.exp(-(nodes**2) / 2).sum())
@@ -124,9 +129,28 @@ class Likelihood:
                 products[block] -= np.add.reduceat(deviation * lean, firsts)
         return Derivatives(total, scores, information, products)
 
-    def _nodes(self, sd: float) -> Floats:
+    def _nodes(self, parameters: Floats) -> Floats:
         """Standard-normal nodes, spaced to resolve the narrowest posterior an item can have."""
-        narrowest = (1 + sd**2 * self._most_trials / 4) ** -0.5
-        spacing = min(0.8, 1.2 * narrowest, 1 / max(sd, 1))
+        sd = abs(parameters[-1])
+        spacing = min(0.8, 1.2 / math.sqrt(1 + sd**2 * self._most_trials / 4), 1 / max(sd, 1))
+        if sd > _STEEP and spacing < _EDGE / sd / 2:
+            # With so large an SD few trials are in doubt, so the real posteriors are far wider.
+            bend = self._sharpest(parameters, self._grid(_EDGE / sd))
+            spacing = max(spacing, min(_EDGE / sd, 1 / math.sqrt(1 + sd**2 * bend)))
+        return self._grid(spacing)
+
+    def _sharpest(self, parameters: Floats, nodes: Floats) -> float:
+        """The largest curvature of an item's log-likelihood at its best node, per squared logit."""
+        shifts, fixed = parameters[-1] * nodes, self._rows @ parameters
+        softplus = -special.log_expit(-np.maximum(fixed[:, None] + shifts, _LOWEST))
+        sharpest, step = 0.0, max(1, _BLOCK // (len(nodes) + len(fixed)))
+        for start in range(0, len(self._trials), step):
+            trials, passed = self._trials[start : start + step], self._passed[start : start + step]
+            best = (np.outer(passed, shifts) - trials @ softplus - nodes**2 / 2).argmax(axis=1)
+            chance = special.expit(fixed + shifts[best, None])
+            sharpest = max(sharpest, float((trials * chance * (1 - chance)).sum(axis=1).max()))
+        return sharpest
+
+    def _grid(self, spacing: float) -> Floats:
         count = int(self._reach / spacing) + 1
         return spacing * np.arange(-count, count + 1, dtype=float)

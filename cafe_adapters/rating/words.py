@@ -20,6 +20,13 @@ _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
 
 def words(text: str) -> list[str]:
     """Words without case or punctuation. Signs, decimals and symbols stay."""
+    found: list[str] = []
+    for piece in text.split():  # Most are plain words, which need none of the rules.
+        found += [piece.lower()] if piece.isascii() and piece.isalpha() else _parts(piece)
+    return found
+
+
+def _parts(text: str) -> list[str]:
     folded = "".join(map(_widthless, text.translate(_SPELLINGS))).casefold().replace("i̇", "i")
     spaced = "".join(map(_spaced, unicodedata.normalize("NFC", folded)))
     found: list[str] = []

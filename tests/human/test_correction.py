@@ -59,9 +59,9 @@ def test_a_close_call_is_blamed_on_neither():
 def test_a_missed_and_a_reversed_difference():
     people = np.column_stack([np.arange(60) % 4 == 0, np.arange(60) % 4 > 0]).astype(float)
     missed = changes(people[:, [0, 0]], people)
-    assert missed[0].startswith("People put style=b ahead of style=a by +0.50")
+    assert missed[0].startswith("People put style=b ahead of style=a by +50 points")
     reverse, winner = changes(people[:, ::-1], people)
-    assert "puts style=a ahead of style=b by 0.50, but people find the reverse: -0.50" in reverse
+    assert "puts style=a ahead of style=b by 50 points, but people find the reverse: -50" in reverse
     assert "best configuration is style=a, but people prefer style=b" in winner
     assert changes(people, people) == []
 

@@ -1,0 +1,51 @@
+"""The fast routes give what the plain ones do."""
+
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pytest import approx, mark
+
+from benchmarks.simulate import Population
+from cafe_adapters.analysis import likelihood
+from cafe_adapters.analysis.free_means import free_means
+from cafe_adapters.analysis.regression import Regression
+from cafe_adapters.analysis.selection import frontier
+
+
+@mark.parametrize(("items", "configurations"), [(6, 20), (30, 5)])
+@mark.parametrize("split", [False, True])
+def test_free_means_are_a_regression_on_configurations(items, configurations, split):
+    rng = np.random.default_rng(0)
+    cells = rng.normal(size=(items, configurations))
+    item, configuration = np.indices(cells.shape)
+    cells[(item + 2 * configuration) % 5 == 0] = np.nan
+    if split:  # Two blocks that share no item.
+        cells[item % 2 == configuration % 2] = np.nan
+    values, influence = free_means(cells, np.empty((configurations, 0)))
+    dense = Regression(cells, np.eye(configurations))
+    assert values == approx(dense.values)
+    assert influence == approx(dense.influence)
+
+
+@settings(derandomize=True, max_examples=50, deadline=None)
+@given(st.lists(st.tuples(*[st.integers(0, 3)] * 3), min_size=1, max_size=12))
+def test_the_frontier_is_what_nothing_beats(rows):
+    losses = np.array(rows, dtype=float)
+    beaten = [
+        any((other <= row).all() and (other < row).any() for other in losses) for row in losses
+    ]
+    assert (~frontier(losses)).tolist() == beaten
+
+
+@mark.parametrize("noise", [0, 1])
+def test_a_large_item_sd_needs_no_finer_grid(monkeypatch, noise):
+    population = Population("ordinal", dict.fromkeys("abcde", 2), {"a": 15, "b": 8}, item_sd=25)
+    table = population.table(np.random.default_rng(0), 12)
+    if not noise:
+        table["score"] = (table["a"] + table["b"] + table["item"] % 2).clip(0, 2)
+    coarse = population.analyze(table, interactions=1)
+    assert coarse.item_sd > likelihood._STEEP
+    monkeypatch.setattr(likelihood, "_STEEP", np.inf)
+    fine = population.analyze(table, interactions=1)
+    assert coarse.log_likelihood == approx(fine.log_likelihood, abs=1e-4)
+    assert coarse.item_sd == approx(fine.item_sd, rel=1e-3)
