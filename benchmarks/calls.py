@@ -26,9 +26,15 @@ from benchmarks import calls_workload as workload
 from benchmarks.common import OFFLINE, Remote, command_line, cpu_seconds, run_apart
 from benchmarks.simulate import Population
 from cafe_adapters.reporting import text_report
+from tests.server import Response
 
 ITEMS = 19
 COLUMNS = {"score": "score", "item": "item", "factors": list(workload.FACTORS), "scale": "ordinal"}
+
+TEXT = {"type": "string"}
+QUESTION = {"type": "object", "properties": {"question": TEXT, "model": TEXT}}
+ASK = {"requestBody": {"content": {"application/json": {"schema": QUESTION}}}}
+DOCUMENT = {"openapi": "3.1.0", "paths": {"/ask": {"post": ASK}}}
 
 
 def fill_in(sheet):
@@ -96,6 +102,8 @@ def tracking(items, quick):
 
 
 def reply(request):
+    if request.path.endswith("/ask"):
+        return Response({"answer": workload.PADDING})
     if "[[ ## answer ## ]]" in request.prompt:
         return "[[ ## answer ## ]]\nYes.\n[[ ## completed ## ]]"
     return json.dumps({"reasoning": workload.PADDING, "score": 3})
@@ -107,10 +115,11 @@ def adapters(items, quick):
     from langchain_core.prompts import ChatPromptTemplate
     from langchain_openai import ChatOpenAI
 
-    url = Remote(reply).base_url
+    server = Remote(reply)
+    url = server.base_url
     chat = ChatOpenAI(model="m", base_url=url, api_key="none", name="llm")
     program = dspy.Predict("question -> answer")
-    program.set_lm(dspy.LM("openai/m", api_base=url, api_key="none"))
+    program.set_lm(dspy.LM("openai/m", model_type="chat", api_base=url, api_key="none"))
     body = {"model": "{{ config.m }}", "messages": [{"role": "user", "content": "{{ item.text }}"}]}
     pipe = ca.Pipeline()
 
@@ -129,9 +138,11 @@ def adapters(items, quick):
         assert study.run(track=False, progress=False).complete
 
     http = partial(ca.from_http, f"{url}/chat/completions", output="choices[0].message.content")
+    described = partial(ca.from_openapi, DOCUMENT, base_url=url)
     prompt = ChatPromptTemplate([("human", "{question}")])
     judged = {"judge": ca.LLMJudge("m", base_url=url), "rubric": workload.QUALITY}
     yield "from_http, run", lambda: run(http(json=body), "m")
+    yield "from_openapi, run", lambda: run(described(output="answer"), "model")
     yield "from_openai, run", lambda: run(ca.from_openai("m", base_url=url))
     yield "Pipeline and complete, run", lambda: run(pipe, "generate.model")
     yield "from_langchain, run", lambda: run(ca.from_langchain(prompt | chat))
@@ -150,7 +161,6 @@ def commands(items, quick):
 
     yield command("--help")
     yield command("doctor", codes=(0, 3))
-    yield command("demo", "--no-track")
     yield command("inspect", study)
     yield command("preflight", study, codes=(0, 3))
     yield command("run", study, "--no-track")
@@ -164,6 +174,7 @@ def commands(items, quick):
     yield command("sheet", "--read", "sheet.csv", "--rater", "Ann")
     if not quick:
         yield command("log")
+    yield command("demo", "--no-track")
 
 
 def shapes(items, quick):

@@ -1,6 +1,7 @@
 """What the benchmarks share: their options, clocks and the server that stands in for a model."""
 
 import argparse
+import contextlib
 import json
 import multiprocessing
 import os
@@ -19,6 +20,13 @@ OFFLINE = {
     "MLFLOW_MODEL_CATALOG_URI": "",
     "OPENBLAS_NUM_THREADS": "1",
 }
+# A process starts with its parent's peak memory, so a small parent starts it and reports on it.
+_LAUNCHER = """
+import os, sys
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+print("", usage.ru_utime + usage.ru_stime, usage.ru_maxrss, file=sys.stderr)
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
 
 
 def command_line(about, *, peer=False):
@@ -56,29 +64,28 @@ def run_apart(*command, folder=None, given="", codes=(0,)):
     """Run a command, by default in an empty folder, with `given` as its standard input."""
     environment = {**os.environ, **OFFLINE}
     environment.pop("MLFLOW_TRACKING_URI", None)
-    with (
-        tempfile.TemporaryDirectory() as empty,
-        tempfile.TemporaryFile("w+") as stdin,
-        tempfile.TemporaryFile("w+") as stdout,
-        tempfile.TemporaryFile("w+") as stderr,
-    ):
-        stdin.write(given)
-        stdin.seek(0)
-        streams = {"stdin": stdin, "stdout": stdout, "stderr": stderr}
-        words = list(map(str, command))
-        process = subprocess.Popen(words, cwd=folder or empty, env=environment, **streams)
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-        stdout.seek(0)
-        stderr.seek(0)
-        if process.returncode not in codes:
-            raise RuntimeError(f"{words} failed:\n{stdout.read()[-2000:]}{stderr.read()[-2000:]}")
-        peak_mb = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-        return Finished(stdout.read(), usage.ru_utime + usage.ru_stime, peak_mb)
+    # pip compiles what it installs, so a checkout must be allowed to keep its bytecode too.
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)
+    with tempfile.TemporaryDirectory() as empty:
+        done = subprocess.run(
+            [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)],
+            cwd=folder or empty,
+            env=environment,
+            input=given,
+            capture_output=True,
+            text=True,
+        )
+    if done.returncode not in codes:
+        raise RuntimeError(f"{command} failed:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
+    cpu, peak = map(float, done.stderr.split()[-2:])
+    return Finished(done.stdout, cpu, peak / (2**20 if sys.platform == "darwin" else 2**10))
 
 
 class Remote:
-    """A scripted model server with a process of its own, so that its CPU is not counted."""
+    """A scripted model server with a process of its own, so that its CPU is not counted.
+
+    It serves for as long as this object is kept.
+    """
 
     def __init__(self, script):
         context = multiprocessing.get_context("spawn")
@@ -92,7 +99,7 @@ class Remote:
 
 
 def _serve(pipe, script):
-    with Server(script) as server:
+    with Server(script) as server, contextlib.suppress(EOFError):  # its Remote is gone
         pipe.send(server.base_url)
         while pipe.recv():
             pipe.send(len(server.requests))
