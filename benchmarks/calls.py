@@ -102,11 +102,10 @@ def tracking(items, quick):
 
 
 def reply(request):
+    """One text serves as an answer, as DSPy's output fields and as a verdict."""
     if request.path.endswith("/ask"):
         return Response({"answer": workload.PADDING})
-    if "[[ ## answer ## ]]" in request.prompt:
-        return "[[ ## answer ## ]]\nYes.\n[[ ## completed ## ]]"
-    return json.dumps({"reasoning": workload.PADDING, "score": 3})
+    return json.dumps({"answer": "Yes.", "reasoning": workload.PADDING, "score": 3})
 
 
 def adapters(items, quick):

@@ -16,7 +16,7 @@ import uuid
 from collections.abc import Awaitable, Callable, Hashable, Iterator, Sequence
 from contextvars import ContextVar, Token
 from dataclasses import dataclass, field
-from typing import Any, Literal, NoReturn, Self, SupportsFloat, TypeVar
+from typing import Any, Literal, NoReturn, Self, TypeVar
 
 from cafe_adapters.adapters.passages import as_passages
 from cafe_adapters.errors import InputError
@@ -253,8 +253,7 @@ def record(
     cell = current_cell()
     amounts = {"cost_usd": cost_usd, "input_tokens": input_tokens, "output_tokens": output_tokens}
     for name, amount in amounts.items():  # one NaN would switch off the spending cap
-        usable = isinstance(amount, SupportsFloat) and 0 <= float(amount) < 1e15
-        if amount is not None and not usable:
+        if amount is not None and not (hasattr(amount, "__float__") and 0 <= float(amount) < 1e15):
             cell.refuse(InputError(f"ca.record needs a number from 0 for {name}, not {amount!r}."))
     if passages is not None:
         found = as_passages(passages if isinstance(passages, str) else list(passages))
