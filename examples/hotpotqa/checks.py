@@ -10,19 +10,12 @@ _TESTS = ("", "_classical")  # the item-level test, and the one with only a rand
 
 
 def checks(result: ca.Result) -> str:
-    """E1, E2 and E4 as text. E3 needs people's ratings."""
+    """E2 and E4 as text. E1 is read from the report, and E3 needs people's ratings."""
     sections = {
-        "E1: known effects": known_effects,
         "E2: false alarms at the 5% level": false_alarms,
         "E4: split-half stability": stability,
     }
     return "\n\n".join(f"── {title} ──\n{show(result)}" for title, show in sections.items())
-
-
-def known_effects(result: ca.Result) -> str:
-    """Retrieval should help, larger generators should do better, and the placebo nothing."""
-    columns = ["factor", "level", "versus", "difference", "low", "high", "p_adjusted"]
-    return _table(result.analysis.contrasts[columns])
 
 
 def false_alarms(result: ca.Result) -> str:
@@ -34,7 +27,8 @@ def false_alarms(result: ca.Result) -> str:
     rates = pd.DataFrame(
         {f"{kind}{test}": null[f"rate{test}"] for kind, null in nulls.items() for test in _TESTS}
     )
-    return f"{_table(rates.reset_index())}\nShare of {DRAWS} draws of each null."
+    table = rates.reset_index().to_string(index=False, float_format="{:.3f}".format)
+    return f"{table}\nShare of {DRAWS} draws of each null."
 
 
 def stability(result: ca.Result) -> str:
@@ -48,7 +42,3 @@ def stability(result: ca.Result) -> str:
         f"({halves.low:.2f} to {halves.high:.2f} in 95% of {halves.splits} splits).\n"
         f"The halves have the same winner in {halves.same_winner:.0%} of them."
     )
-
-
-def _table(table: pd.DataFrame) -> str:
-    return table.to_string(index=False, float_format="{:.3f}".format)
