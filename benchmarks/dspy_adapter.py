@@ -3,7 +3,6 @@
 python -m benchmarks.dspy_adapter [--quick]
 """
 
-import argparse
 import os
 import statistics
 import tempfile
@@ -12,6 +11,7 @@ import time
 import dspy
 
 import cafe_adapters as ca
+from benchmarks.common import command_line
 from cafe_adapters.execution.cell import CELL, Cell
 from tests.dspy_adapter import programs
 from tests.dspy_adapter.model import lm, questions, reply
@@ -92,9 +92,7 @@ def sharing(server, items):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    quick = parser.parse_args().quick
+    quick = command_line(__doc__).parse_args().quick
     os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"  # or DSPy downloads its price table
     with Server(reply) as server, dspy.context(lm=lm(server), rm=programs.keyword_index):
         overhead(server, 100 if quick else 1_000)

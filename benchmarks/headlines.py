@@ -44,8 +44,8 @@ class Figure(NamedTuple):
 
 
 def false_positives(peer, quick):
-    """The share of terms with no effect, main effects and interactions, that get p < 0.05."""
-    rng, draws = np.random.default_rng(0), 9 if quick else 180
+    """The share of terms with no effect that get p < 0.05, in studies of 50 items."""
+    rng, draws = np.random.default_rng(0), 9 if quick else 300
     population = Population("ordinal", effects={"a": 0.8})
     null = ("b", "c", "a:b", "a:c", "b:c")
     sources = {"simulated": [(population.table(rng, 50), null) for _ in range(draws)]}
@@ -55,10 +55,16 @@ def false_positives(peer, quick):
         tables = pd.concat(table.assign(study=n) for n, (table, _) in enumerate(studies))
         theirs = analysis_speed.ask_peer(peer, "p-values", tables).json
         ours = [p_values(population.analyze(table)) for table, _ in studies]
-        tests = [(n, term) for n, (_, terms) in enumerate(studies) for term in terms]
-        rates = (np.mean([side[n][term] < 0.05 for n, term in tests]) for side in (ours, theirs))
-        name = f"False positives, {source} ({len(tests)} tests)"
-        yield Figure(name, "{:.1%}", *rates, within=(0.03, 0.07))
+        for kind in ("main effects", "interactions"):
+            tests = [
+                (n, term)
+                for n, (_, terms) in enumerate(studies)
+                for term in terms
+                if calibration.kind(term) == kind
+            ]
+            rates = (np.mean([side[n][t] < 0.05 for n, t in tests]) for side in (ours, theirs))
+            name = f"False {kind}, {source} ({len(tests)} tests)"
+            yield Figure(name, "{:.1%}", *rates, within=(0.03, 0.07))
 
 
 def _relabelled(verdicts, draws, rng):

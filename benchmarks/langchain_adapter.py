@@ -3,9 +3,7 @@
 python -m benchmarks.langchain_adapter [--quick]
 """
 
-import argparse
 import itertools
-import multiprocessing
 import statistics
 import tempfile
 import time
@@ -15,11 +13,11 @@ from langchain_core.runnables import RunnableParallel
 from langgraph.pregel import Pregel
 
 import cafe_adapters as ca
+from benchmarks.common import Remote, command_line
 from cafe_adapters.execution.cell import CELL, Cell
 from cafe_adapters.execution.loop import block_on
 from tests.langchain import programs
 from tests.langchain.parts import ask, chat, rag, store
-from tests.server import Server
 
 QUESTION = "Question 1?"
 SECONDS = {"a": 0.3, "b": 0.45, "c": 0.6, "ranker": 0.3, "critic": 0.4}
@@ -31,26 +29,6 @@ def script(request):
         return programs.script(request)
     time.sleep(SECONDS[model])
     return f"{model} read {len(request.prompt)}"
-
-
-def serve(pipe):
-    """The server has a process of its own, so that its CPU is not counted."""
-    with Server(script) as server:
-        pipe.send(server.base_url)
-        while pipe.recv():
-            pipe.send(len(server.requests))
-            server.requests.clear()
-
-
-class Remote:
-    def __init__(self):
-        self.pipe, other = multiprocessing.Pipe()
-        multiprocessing.Process(target=serve, args=(other,), daemon=True).start()
-        self.base_url = self.pipe.recv()
-
-    def calls_since_last_asked(self):
-        self.pipe.send(True)
-        return self.pipe.recv()
 
 
 async def cpu_ms(call, repeats):
@@ -134,10 +112,8 @@ def sharing(name, server, generator, items):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    quick = parser.parse_args().quick
-    server, rounds, items = Remote(), 10 if quick else 60, 3 if quick else 12
+    quick = command_line(__doc__).parse_args().quick
+    server, rounds, items = Remote(script), 10 if quick else 60, 3 if quick else 12
     local = FakeListChatModel(responses=["ok"])
     overhead("chain, local model", ask(local), {"question": QUESTION}, rounds)
     overhead("chain, ChatOpenAI", ask(chat(server)), {"question": QUESTION}, rounds)

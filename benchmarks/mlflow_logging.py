@@ -9,7 +9,6 @@ its defaults can exhaust SQLite's connections. `--quick` gives it a ninth of the
 fixed costs weigh more.
 """
 
-import argparse
 import contextlib
 import multiprocessing
 import os
@@ -17,21 +16,20 @@ import random
 import resource
 import sqlite3
 import tempfile
-import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import cafe_adapters as ca
+from benchmarks.common import OFFLINE, command_line, cpu_seconds
 
 FACTORS = {"retrieve": ["none", "dense", "rerank"], "model": ["s", "m", "l"], "check": [0, 1]}
 TABLES = ("runs", "metrics", "params", "tags", "trace_info", "spans", "assessments")
 SETTINGS = {
-    "MLFLOW_DISABLE_TELEMETRY": "true",
-    "MLFLOW_MODEL_CATALOG_URI": "",
+    **OFFLINE,
     "MLFLOW_LOGGING_LEVEL": "ERROR",
     "MLFLOW_GENAI_EVAL_MAX_WORKERS": "2",
     "MLFLOW_GENAI_EVAL_PREDICT_RATE_LIMIT": "0",
     "MLFLOW_GENAI_EVAL_SCORER_RATE_LIMIT": "0",
-    "OPENBLAS_NUM_THREADS": "1",
     "TQDM_DISABLE": "1",
 }
 
@@ -64,12 +62,6 @@ def counts():
         return {**found, "verdicts": database.execute(verdicts).fetchone()[0]}
 
 
-def timed(work):
-    began = time.process_time()
-    work()
-    return time.process_time() - began
-
-
 def create_store():
     import mlflow
 
@@ -77,10 +69,10 @@ def create_store():
 
 
 def ours(path):
-    setup = timed(create_store)
-    seconds = timed(lambda: ca.load_result(path).log())
+    setup = cpu_seconds(create_store)
+    seconds = cpu_seconds(lambda: ca.load_result(path).log())
     first = counts()
-    again = timed(lambda: ca.load_result(path).log())
+    again = cpu_seconds(lambda: ca.load_result(path).log())
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     return seconds, first, again, counts(), setup, peak
 
@@ -97,7 +89,7 @@ def theirs(rows):
         return verdicts[inputs["row"]]
 
     with contextlib.redirect_stdout(None):
-        seconds = timed(lambda: mlflow.genai.evaluate(data=rows, scorers=[exact_match]))
+        seconds = cpu_seconds(lambda: mlflow.genai.evaluate(data=rows, scorers=[exact_match]))
     return seconds, counts()
 
 
@@ -117,14 +109,15 @@ def as_rows(result):
 def apart(work, argument):
     """Run in a new process, in an empty folder."""
     context = multiprocessing.get_context("spawn")
-    with tempfile.TemporaryDirectory() as folder, context.Pool(1, os.chdir, [folder]) as pool:
-        return pool.apply(work, [argument])
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        ProcessPoolExecutor(1, context, os.chdir, (folder,)) as pool,
+    ):
+        return pool.submit(work, argument).result()
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    quick = parser.parse_args().quick
+    quick = command_line(__doc__).parse_args().quick
     os.environ.update(SETTINGS)
     os.environ.pop("MLFLOW_TRACKING_URI", None)
     with tempfile.TemporaryDirectory() as folder:
