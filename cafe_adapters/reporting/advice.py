@@ -65,11 +65,15 @@ def _winner(facts: ScoreFacts) -> Iterator[str]:
     free = [name for name in factors if _is_free(facts, name)]
     fixed = [name for name in factors if name not in free] or factors
     sentence = f"{_conditions(facts)}ship {facts.label(best['levels'], fixed)}"
-    if free := [name for name in free if name not in fixed]:
+    undecided = [name for name in free if name not in fixed and _may_matter(facts, name)]
+    if free := [name for name in free if name not in (*fixed, *undecided)]:
         sentence += f"; {listed(free)} {'is' if len(free) == 1 else 'are'} free to choose"
+    if undecided:
+        sentence += f"; the scores do not decide {listed(undecided)}"
     yield f"{sentence[0].upper()}{sentence[1:]}."
 
-    sentence = f"It {_scores(facts, best)}"
+    subject = f"With {facts.label(best['levels'], undecided)} it" if undecided else "It"
+    sentence = f"{subject} {_scores(facts, best)}"
     mean, corrected = map(facts.scale.score, (selection.mean, selection.corrected))
     if mean == corrected:
         yield f"{sentence}, which holds after allowing for its having been picked as the winner."
@@ -151,6 +155,14 @@ def _is_free(facts: ScoreFacts, factor: str) -> bool:
     best = facts.best_set[0]["levels"]
     changed = (facts.find({**best, factor: level}) for level in facts.analysis.factors[factor])
     return tested and factor not in facts.active and all(r["in_best_set"] for r in changed if r)
+
+
+def _may_matter(facts: ScoreFacts, factor: str) -> bool:
+    """Whether its levels could still differ by twice the margin, although no effect showed."""
+    return any(
+        row["factor"] == factor and row["status"] == "open" and row["ruled_out"] > 2 * row["margin"]
+        for row in facts.unsettled
+    )
 
 
 def _scores(facts: ScoreFacts, row: Row) -> str:

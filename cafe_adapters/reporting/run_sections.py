@@ -98,7 +98,11 @@ def spending(run: RunFacts) -> Section:
         figures.append(("Calls saved by sharing", spent.calls_shared, saved))
     names, values, cells = map(list, zip(*figures, strict=True))
     columns = [words("Whole run", names), Column("Total", cells, {"Total": values}, numeric=True)]
-    caption = "Some calls had no known price, so the true spend may be higher." * partly
+    remarks = {
+        "Some calls had no known price, so the true spend may be higher.": partly,
+        "The gold-context answers are included.": run.result.gold is not None,
+    }
+    caption = " ".join(remark for remark, holds in remarks.items() if holds)
     return Section("Spend", [Table("spend", "Spend", columns, caption)])
 
 

@@ -359,3 +359,13 @@ def test_secrets_stay_out(server, tmp_path):
     for secret in secrets:
         assert secret.encode() not in kept
         assert secret not in f"{system!r} {system.knobs} {scrub(secret)}"
+
+
+def test_a_required_token_limit_survives_a_change_of_model(server):
+    class Limited(ChatOpenAI):
+        max_tokens: int
+
+    llm = Limited(model="small", base_url=server.base_url, api_key="k", max_tokens=7)
+    ca.from_langchain(ask(llm))({"llm.model": "large"}, "Why?")
+    sent = server.requests[0].json
+    assert (sent["model"], sent["max_completion_tokens"]) == ("large", 7)

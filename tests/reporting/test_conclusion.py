@@ -173,3 +173,17 @@ def test_wrong_arguments_are_named():
         reporting.conclusion(rows)
     with pytest.raises(InputError, match="max_cost= applies to a study's Result"):
         reporting.conclusion(analyze(rows), max_cost=1)
+
+
+def test_a_factor_that_may_still_matter_is_not_called_free():
+    rng = np.random.default_rng(1)
+    rows = [
+        {"item": item, "model": model, "polish": polish, "score": int(rng.random() < chance)}
+        for item in range(20)
+        for model, chance in (("small", 0.2), ("large", 0.8))
+        for polish in ("off", "on")
+    ]
+    analysis = ca.analyze(rows, score="score", item="item", factors=list(TWO), scale="binary")
+    ship, score, *_ = reporting.conclusion(analysis)
+    assert ship == "Ship model=large; the scores do not decide polish."
+    assert score.startswith(f"With polish={analysis.best['polish']} it scores")

@@ -116,6 +116,8 @@ def constructed(model: Any, updates: Mapping[str, Any], *, keep_clients: bool) -
         fields["stream_usage"] = True
     if field_of(model, "model") in updates:
         for name in fields.keys() & _FOLLOW_THE_MODEL:
+            if cls.model_fields[name].is_required():
+                continue
             rest = {key: value for key, value in fields.items() if key != name}
             if vars(_new(cls, rest))[name] == fields[name]:  # the old model's default
                 del fields[name]
