@@ -35,7 +35,10 @@ def advice(headroom: Row, failures: Row, *, is_rate: bool) -> str:
             f"and perfect generation {gain('generation')}"
         )
     opening = f"Fix {first} first"
-    if first == "unclear":
+    if first == "retrieval" and headroom["source"] == "estimated" and headroom["retrieval"] > 0:
+        # The estimate leans towards this verdict, so it cannot establish it.
+        opening = "Retrieval may be the stage to fix first, which a gold-context run would settle"
+    elif first == "unclear":
         opening = f"{items.capitalize()} cannot tell which stage to fix first"
     if failures["failed"] > max(failures["retrieval_fault"], failures["generation_fault"]):
         opening = f"Errors ({percent(failures['failed'])} of answers) cost more than either stage"

@@ -7,6 +7,6 @@ from cafe_adapters.errors import require
 
 require("langchain_core", extra="langchain", feature="The demo")
 
-from cafe_adapters.demo.study import demo_study, help_centre_chain  # noqa: E402
+from cafe_adapters.demo.study import demo_study, help_centre_chain, questions  # noqa: E402
 
-__all__ = ["demo_study", "help_centre_chain"]
+__all__ = ["demo_study", "help_centre_chain", "questions"]

@@ -74,7 +74,7 @@ def test_intervals_cover_and_equal_stages_are_seldom_told_apart(gold):
     ("found", "read", "words"),
     [
         (0.8, 0.8, "These 100 items cannot tell which stage"),
-        (0.5, 1.0, "Fix retrieval first: perfect retrieval would gain an estimated"),
+        (0.5, 1.0, "Retrieval may be the stage to fix first, which a gold-context run would"),
         (0.0, 1.0, "Fix retrieval first: too few answers had their evidence"),
         (0.5, 0.0, "Fix generation first"),
         (1.0, 1.0, "Neither stage lost anything"),
