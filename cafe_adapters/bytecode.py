@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 Chain = tuple[str, ...]
 """A variable and the attributes that follow it: `bot.log` is `("bot", "log")`."""
 
-_VARIABLES = ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_FAST")
+_VARIABLES = ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_FAST", "STORE_FAST_LOAD_FAST")
 _ATTRIBUTES = ("LOAD_ATTR", "LOAD_METHOD")
 _MUTATORS = {
     "add", "append", "clear", "discard", "extend", "insert", "move_to_end", "pop", "popitem",
@@ -47,9 +47,11 @@ def uses(code: CodeType) -> Uses:
     for step, after in itertools.pairwise(_instructions(code)):
         start = step.positions and (step.positions.lineno, step.positions.col_offset)
         if step.opname.startswith(_VARIABLES):
-            # Newer Pythons load two variables in one step.
-            name = step.argval if isinstance(step.argval, str) else step.argval[-1]
-            chains[start] = chains["last"] = (name,)
+            # Newer Pythons join two steps in one, which has the first one's position.
+            names = (step.argval,) if isinstance(step.argval, str) else step.argval
+            name = names[-1]
+            chains[start], chains["last"] = names[:1], (name,)
+            found.passed.update(names[:-1])
             if step.opname == "LOAD_GLOBAL":
                 found.globals.add(name)
             if after.opname not in (*_ATTRIBUTES, "STORE_ATTR", "COPY"):

@@ -129,7 +129,7 @@ def test_a_cell_may_hold_a_whole_document():
         ("t.csv", "", "t.csv is empty"),
         ("t.csv", "PK\x03\x04\x14\0\0\0", "not a text file"),
         ("t.jsonl", '{"a": 1}\n\n{"a": }\n', "Line 3 of t.jsonl is not valid JSON"),
-        ("t.json", '[\n{"a": 1},\n]', "Line 3 of t.json is not valid JSON"),
+        ("t.json", '[\n{"a": 1},\n{"a"}]', "Line 3 of t.json is not valid JSON"),
         ("t.json", "[" * 100_000, "too deep"),
         ("t.json", "[[1, 2]]", "Row 1 of t.json is a list"),
         ("t.json", '{"train": [{"a": 1}], "test": [{"a": 2}]}', "several lists"),
