@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import pickle
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass, field
@@ -44,6 +45,7 @@ class Ray:
     @contextlib.asynccontextmanager
     async def lanes(self, system: System, job: Job) -> AsyncIterator[list[Lane]]:
         import ray
+        from ray import cloudpickle
 
         if not ray.is_initialized():
             try:
@@ -54,7 +56,7 @@ class Ray:
                     "or give its `address`."
                 ) from error
         try:
-            parcel = ray.put((self.build or (lambda: system), job, remembered()))
+            parcel = cloudpickle.dumps((self.build or (lambda: system), job, remembered()))
         except TypeError as error:
             raise InputError(
                 "The system or a level cannot be sent to Ray workers. Pass a function that makes "
@@ -89,8 +91,8 @@ class Ray:
 
 
 class _Worker:
-    def __init__(self, parcel: tuple[Callable[[], Any], Job, tuple[str, ...]]) -> None:
-        build, job, secrets = parcel
+    def __init__(self, parcel: bytes) -> None:
+        build, job, secrets = pickle.loads(parcel)
         remember_environment()
         for secret in secrets:
             remember(secret)
