@@ -9,6 +9,7 @@ A cell is one configuration on one item, in one replicate. An adapter wraps each
 """
 
 import asyncio
+import contextlib
 import copy
 import itertools
 import time
@@ -129,11 +130,10 @@ class Stage:
         self, key: Hashable, claim: Claim, result: T, began: float, copy: Callable[[T], T]
     ) -> T:
         seconds = time.perf_counter() - began
-        try:
-            # A copy, because the user's code is free to change what it is given.
+        # A copy, because the user's code is free to change what it is given. One that holds a lock
+        # or a connection cannot be made, and then each cell makes its own call.
+        with contextlib.suppress(TypeError):
             self.cell.calls.settle(key, claim, Paid(copy(result), seconds))
-        except TypeError:
-            return result  # it holds a lock or a connection, so each cell makes its own call
         return result
 
     def _remaining(self, paid: Paid, began: float) -> float:
