@@ -123,7 +123,8 @@ def test_parallel_calls_keep_their_configuration_and_their_cell(server, how):
         if how == "batch":
             return self.ask.batch(inputs, disable_progress_bar=True)[0]
         with ThreadPoolExecutor(3) as pool:
-            return next(pool.map(lambda each: self.ask(**each), inputs))
+            first, *_ = pool.map(lambda each: self.ask(**each), inputs)
+        return first
 
     with dspy.context(lm=lm(server, "context")):
         _, cell = answer(module(forward, ask=predict()), {"ask.temperature": 0.4})
