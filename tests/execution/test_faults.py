@@ -6,11 +6,13 @@ import sys
 import threading
 import time
 from email.utils import formatdate
+from types import SimpleNamespace
 
 import pytest
 
 import cafe_adapters as ca
 from cafe_adapters.errors import CallError, StudyStopped
+from cafe_adapters.execution import limits
 from cafe_adapters.execution.faults import classify
 from tests.server import DROP, Response
 from tests.studies import asking, study
@@ -170,16 +172,21 @@ def test_concurrency_drops_under_rate_limits_and_recovers():
     assert max(seen[-200:]) == 32
 
 
-def test_requests_per_minute_space_the_calls():
-    times = []
+def test_requests_per_minute_space_the_calls(monkeypatch):
+    waits, times = [], []
+
+    async def wait(limiter, seconds):
+        waits.append(seconds)
 
     async def run(config, item):
-        times.append(time.monotonic())
+        times.append(sum(waits))
         return "fine"
 
-    answers = study(run, items=3).run(track=False, requests_per_minute=1200).answers
-    assert times[-1] - times[0] >= 5 * 0.049
-    assert len(answers) == 6
+    # A clock that moves only when the limiter waits.
+    monkeypatch.setattr(limits, "time", SimpleNamespace(monotonic=lambda: sum(waits)))
+    monkeypatch.setattr(limits.Limiter, "_sleep", wait)
+    study(run, items=3).run(track=False, requests_per_minute=30)
+    assert times == [0, 2, 4, 6, 8, 10]
 
 
 def test_the_spending_cap_stops_cleanly_and_a_higher_one_continues(capsys):

@@ -1,10 +1,8 @@
 import asyncio
-import os
 import signal
 import subprocess
 import sys
 import threading
-import time
 from collections import Counter
 
 import pytest
@@ -178,10 +176,14 @@ def test_a_second_run_of_the_same_study_is_refused():
 
 
 SCRIPT = """
-import time, cafe_adapters as ca
+import itertools, os, signal, sys, time, cafe_adapters as ca
+signal.signal(signal.SIGINT, signal.default_int_handler)
+calls = itertools.count()
 def run(config, item):
     with open("calls", "a") as log:
         print(item["id"], config["k"], file=log)
+    if next(calls) == 50 and sys.argv[1:]:
+        os.kill(os.getpid(), int(sys.argv[1]))
     time.sleep(0.02)
     return item["text"]
 items = {items}
@@ -193,17 +195,7 @@ ca.Study("test", system=run, factors={{"k": [1, 2]}}, dataset=items).run(track=F
 def test_a_killed_process_is_continued(how, tmp_path):
     command = [sys.executable, "-c", SCRIPT.format(items=questions(60))]
     log = tmp_path / "calls"
-    log.touch()
-    with subprocess.Popen(
-        command,
-        stderr=subprocess.PIPE,
-        text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
-        while len(log.read_text().splitlines()) < 50 and process.poll() is None:
-            time.sleep(0.005)
-        os.kill(process.pid, how)
-        said = process.stderr.read()
+    said = subprocess.run([*command, str(how.value)], capture_output=True, text=True).stderr
     stored = ca.load_result("test").answers
     assert 0 < len(stored) < 120
 

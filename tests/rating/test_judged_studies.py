@@ -86,7 +86,7 @@ def test_a_timeout_is_recorded_as_one_with_one_layer_of_retries(judge, server, b
     server.requests.clear()
     released = threading.Event()
     server.script = lambda request: released.wait(30) and verdict(2)
-    result = run.run(track=False, timeout=0.5, retries=0)
+    result = run.run(track=False, timeout=1, retries=0)
     released.set()
     assert result.verdicts["error"].str.startswith("Timeout").tolist() == [True, True]
     assert result.scores()["score"].isna().all()
