@@ -16,11 +16,11 @@ from cafe_adapters.analysis.r_engine import check_r
 from cafe_adapters.analysis.ranking import Expense
 from cafe_adapters.analysis.result import Analysis
 from cafe_adapters.arguments import check_choice, check_count
+from cafe_adapters.design.model_size import MAX_GRID
+from cafe_adapters.design.space import MAX_CONFIGURATIONS
 from cafe_adapters.errors import DataError, InputError
 
 MAX_FACTORS = 60
-MAX_CONFIGURATIONS = 5_000
-MAX_CELLS = 50_000_000
 MAX_CATEGORIES = 101
 
 
@@ -186,10 +186,10 @@ def _check_scores(table: pd.DataFrame, score: str, scale: str, bounds: Bounds) -
 
 def _check_size(answers: Answers) -> None:
     configs = len(answers.grid)
-    if configs > MAX_CONFIGURATIONS or configs * answers.items > MAX_CELLS:
+    if configs > MAX_CONFIGURATIONS or configs * answers.items > MAX_GRID:
         raise DataError(
             f"The table has {configs:,} configurations and {answers.items:,} items. The limits are "
-            f"{MAX_CONFIGURATIONS:,} configurations and {MAX_CELLS:,} for the two multiplied. "
+            f"{MAX_CONFIGURATIONS:,} configurations and {MAX_GRID:,} for the two multiplied. "
             "Check that no factor is an id or a measurement."
         )
 

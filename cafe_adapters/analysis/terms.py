@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from itertools import combinations, product
-from math import prod
 
 import numpy as np
 
@@ -10,9 +9,9 @@ from cafe_adapters.analysis.answers import Answers
 from cafe_adapters.analysis.columns import group
 from cafe_adapters.analysis.intervals import Bools, Floats, Ints
 from cafe_adapters.design.labels import NOT_APPLICABLE
+from cafe_adapters.design.model_size import MAX_COEFFICIENTS, highest_order
 from cafe_adapters.errors import DataError
 
-MAX_COLUMNS = 2_000
 _TOLERANCE = 1e-8
 
 
@@ -61,9 +60,18 @@ class Terms:
         ]
         varied = [factor for factor, used in enumerate(self.used) if len(used) > 1]
         self._basis = np.full((len(grid), 1), len(grid) ** -0.5)
-        self._asked = 0
-        for size in range(1, min(order, len(varied)) + 1):
-            self._add_order([self._term(factors) for factors in self._sets(varied, size)])
+        if not (fitted := highest_order([len(used) for used in self.used], order)):
+            raise DataError(
+                f"The main effects alone have more than {MAX_COEFFICIENTS:,} coefficients. Check "
+                "that no factor is an id or a free-text column."
+            )
+        if fitted < order:
+            self.notes.append(
+                f"Interactions of {fitted + 1} or more factors are not tested, as the model would "
+                f"have more than {MAX_COEFFICIENTS:,} coefficients."
+            )
+        for size in range(1, min(fitted, len(varied)) + 1):
+            self._add_order([self._term(factors) for factors in combinations(varied, size)])
 
     def without(self, term: Term) -> tuple[int, ...]:
         """The columns that a Type II test of `term` adjusts for."""
@@ -89,18 +97,6 @@ class Terms:
                 own -= (codes != self.absent[factor]) / len(used)
             block = (block[:, :, None] * own[:, None, :]).reshape(len(grid), -1)
         return block
-
-    def _sets(self, varied: list[int], size: int) -> list[tuple[int, ...]]:
-        found = []
-        for factors in combinations(varied, size):
-            found.append(factors)
-            self._asked += prod(len(self.used[factor]) - 1 for factor in factors)
-            if self._asked > MAX_COLUMNS:
-                raise DataError(
-                    f"The model would have more than {MAX_COLUMNS:,} coefficients. Lower "
-                    "`interactions`, and check that no factor is an id or a free-text column."
-                )
-        return found
 
     def _term(self, factors: tuple[int, ...]) -> Term:
         return Term(":".join(self._answers.factors[factor] for factor in factors), factors)
@@ -181,6 +177,11 @@ class Terms:
 def extend(basis: Floats, columns: Floats) -> tuple[Floats, list[int]]:
     """The orthonormal directions that `columns` add to `basis`, and which columns add them."""
     rest = columns - basis @ (basis.T @ columns)
+    if rest.shape[1] > 16:  # By halves, most of the work is done in matrix products.
+        half = rest.shape[1] // 2
+        first, early = extend(basis[:, :0], rest[:, :half])
+        second, late = extend(first, rest[:, half:])
+        return np.hstack([first, second]), early + [half + index for index in late]
     chosen = []
     for index in range(rest.shape[1]):
         if (length := np.linalg.norm(rest[:, index])) > _TOLERANCE:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from cafe_adapters.design.factors import Factor
 from cafe_adapters.design.layout import Layout
+from cafe_adapters.design.model_size import MAX_COEFFICIENTS, highest_order, level_counts
 
 FEW_ITEMS = 30
 MANY_CONFIGURATIONS = 64
@@ -25,5 +26,10 @@ def design_warnings(factors: Sequence[Factor], layout: Layout, items: int) -> li
         warnings.append(
             f"{count:,} configurations are many. `max_configurations` or design='rotated' "
             "finds the main effects with a fraction of them."
+        )
+    if highest_order(level_counts(layout.configurations), 2) < 2:
+        warnings.append(
+            f"Only main effects will be tested: with interactions, the model would have more than "
+            f"{MAX_COEFFICIENTS:,} coefficients."
         )
     return warnings

@@ -14,6 +14,7 @@ from cafe_adapters.design.derive import derive_factors
 from cafe_adapters.design.factors import Factor, as_factors
 from cafe_adapters.design.labels import NOT_APPLICABLE
 from cafe_adapters.design.layout import Layout
+from cafe_adapters.design.model_size import MAX_COEFFICIENTS, MAX_GRID, highest_order, level_counts
 from cafe_adapters.design.space import Levels
 from cafe_adapters.errors import FactorError, InputError
 from cafe_adapters.files.datasets import Dataset
@@ -97,6 +98,16 @@ class Plan:
         per_item = max(map(len, self.layout.blocks), default=len(self.settings))
         if (cells := per_item * len(self.dataset) * self.replications) > MAX_CELLS:
             raise InputError(f"This study has {cells:,} cells, and the limit is {MAX_CELLS:,}.")
+        if len(self.settings) * len(self.dataset) > MAX_GRID:
+            raise InputError(
+                f"{len(self.settings):,} configurations and {len(self.dataset):,} items could not "
+                f"be analysed: the limit is {MAX_GRID:,} for the two multiplied. Use fewer."
+            )
+        if not highest_order(level_counts(self.layout.configurations), 1):
+            raise InputError(
+                f"These factors could not be analysed: they have more than {MAX_COEFFICIENTS:,} "
+                "levels beyond the first. Split the levels over several studies."
+            )
         self.subject.system.check(self.dataset)
         for rater in self.ratings.raters.values():
             rater.check(self.dataset)

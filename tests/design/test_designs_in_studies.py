@@ -6,6 +6,8 @@ from collections import Counter
 import pytest
 
 import cafe_adapters as ca
+from cafe_adapters.errors import InputError
+from cafe_adapters.execution import plan
 
 ITEMS = [f"Question {number}" for number in range(40)]
 SEVEN = {name: [0, 1] for name in "abcdefg"}
@@ -92,3 +94,33 @@ def test_a_result_serves_as_a_pilot():
     result, _ = run({"a": [0, 1]}, lambda config: 0)
     expected = ca.items_needed(sd=0.03, difference=0.005)
     assert ca.items_needed(pilot=result, difference=0.005) == pytest.approx(expected, rel=0.4)
+
+
+def test_a_study_that_could_not_be_analysed_is_refused_before_any_call(monkeypatch):
+    def study(factors):
+        return ca.Study(system=lambda config, item: "", factors=factors, dataset=ITEMS)
+
+    def prompts_by_model(count):
+        prompts = (ca.Factor(name, range(count), when={"model": name}) for name in "abc")
+        return [ca.Factor("model", list("abc")), *prompts]
+
+    study(prompts_by_model(667))
+    with pytest.raises(InputError, match="more than 2,000 levels"):
+        study(prompts_by_model(668))
+    monkeypatch.setattr(plan, "MAX_GRID", 18 * len(ITEMS) - 1)
+    with pytest.raises(InputError, match="18 configurations and 40 items could not be analysed"):
+        study(MIXED)
+
+
+def test_interactions_that_are_too_many_to_fit_are_left_out_and_announced():
+    factors = {"a": list(range(46)), "b": list(range(46))}
+    study = ca.Study(
+        system=lambda config, item: "x" * ((config["a"] + len(item["text"])) % 5),
+        factors=factors,
+        dataset=["one", "four"],
+        judge=lambda output, item: len(output) / 4,
+    )
+    assert "Only main effects will be tested" in str(study.preflight(trial=False))
+    analysis = study.run(track=False).analysis
+    assert list(analysis.terms["term"]) == ["a", "b"]
+    assert any("Interactions of 2 or more factors are not tested" in n for n in analysis.notes)
