@@ -1,7 +1,8 @@
 """`Analysis`: everything that can be said about one table of scores."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ import pandas as pd
 from cafe_adapters.analysis import checks, effects, means, notes
 from cafe_adapters.analysis.answers import Answers
 from cafe_adapters.analysis.attribution import variance_components
+from cafe_adapters.analysis.columns import labels
 from cafe_adapters.analysis.fit import Fit
 from cafe_adapters.analysis.inference import Inference
 from cafe_adapters.analysis.intervals import Bounds, Estimate, Floats, Ints, mean_interval
@@ -57,6 +59,7 @@ class Analysis:
         n_items: Items with a score.
         n_answers: Answers with a score.
         n_missing: Answers without one.
+        score_sd: The SD of the answers' scores.
         all_equal: Whether every answer has the same score.
     """
 
@@ -81,6 +84,7 @@ class Analysis:
         self.engine, self.interactions = engine, interactions
         self.n_items, self.n_answers = answers.rated.items, len(answers.rated.score)
         self.n_missing = len(answers.score) - self.n_answers
+        self.score_sd = float(answers.rated.score.std())
         self.all_equal = self._inference.constant
 
     def __repr__(self) -> str:
@@ -224,6 +228,28 @@ class Analysis:
     def expense_by_item(self, name: str, levels: Mapping[str, Any]) -> Floats:
         """A configuration's mean `"cost"` or `"latency"` on each item; NaN where unknown."""
         return self._answers.item_means(self._expenses[name].amounts, levels)
+
+    def by_replicate(self) -> Iterator["Analysis"]:
+        """What each replicate would have shown by itself, with its scores taken as numeric."""
+        answers, table = self._answers, self._table
+        order = labels(table, "replicate")[0] if "replicate" in table else np.arange(len(table))
+        cells = pd.Series(order).groupby([answers.item, answers.config])
+        replicate = cells.rank(method="first").to_numpy()
+        for number in np.unique(replicate[~np.isnan(answers.score)]):
+            own = replicate == number
+            yield Analysis(
+                table[own],
+                replace(answers.subset(own), scale="numeric"),
+                interactions=self.interactions,
+                engine="native",
+                nodes=self._nodes,
+                expenses={
+                    name: replace(each, amounts=each.amounts[own])
+                    for name, each in self._expenses.items()
+                },
+                candidates=self._candidates,
+                remarks=(),
+            )
 
     def interaction_means(self, first: str, second: str) -> pd.DataFrame:
         """Means by two factors: `first`, `second` (levels), `mean`, `low`, `high`, `items`."""

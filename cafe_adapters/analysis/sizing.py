@@ -2,14 +2,13 @@
 
 import math
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cafe_adapters.analysis.columns import group, labels
-from cafe_adapters.analysis.intervals import ALPHA, Ints, critical_t
+from cafe_adapters.analysis.intervals import ALPHA, critical_t
 from cafe_adapters.analysis.means import frame
 from cafe_adapters.analysis.result import Analysis
 from cafe_adapters.design.pilot import Pair, all_pairs, as_analysis, informative_pairs
@@ -73,7 +72,7 @@ def items_or_replicates(
     """
     analysis = as_analysis(pilot)
     items_needed(pilot=analysis, difference=difference, power=power, factor=factor)  # checks them
-    cells = np.count_nonzero(analysis._answers.rated.counts)
+    cells = int(analysis.configurations["items"].sum())
     had = analysis.n_answers / cells
     if had < 1.5:
         raise InputError("To weigh replicates against items, run the pilot with replications=2.")
@@ -99,7 +98,7 @@ def items_or_replicates(
 
 def _default_margin(analysis: Analysis) -> float:
     low, high = analysis.bounds or (0, 0)
-    return 0.05 * (high - low) or 0.1 * float(analysis._answers.rated.score.std())
+    return 0.05 * (high - low) or 0.1 * analysis.score_sd
 
 
 def _row(analysis: Analysis, pairs: list[Pair], margin: float) -> tuple[Any, ...]:
@@ -148,30 +147,11 @@ def _variances_of_one_replicate(analysis: Analysis, count: int) -> dict[str, flo
     a call share its noise, which then cancels between them.
     """
     found: dict[str, list[float]] = {}
-    replicate = _replicates(analysis)
-    for number in range(min(count, 5)):
-        single = Analysis(
-            analysis._table[replicate == number],
-            replace(analysis._answers.subset(replicate == number), scale="numeric"),
-            interactions=analysis.interactions,
-            engine="native",
-            nodes=1,
-            expenses={},
-            candidates=np.empty((0, len(analysis.factors)), dtype=np.intp),
-            remarks=(),
-        )
+    for single in islice(analysis.by_replicate(), min(count, 5)):
         for pair in all_pairs(single):
             if not math.isnan(pair.sd):
                 found.setdefault(_key(pair), []).append(pair.sd**2)
     return {key: float(np.mean(variances)) for key, variances in found.items()}
-
-
-def _replicates(analysis: Analysis) -> Ints:
-    """Each answer's number among those of its item and configuration."""
-    answers, table = analysis._answers, analysis._table
-    order = labels(table, "replicate")[0] if "replicate" in table else np.arange(len(table))
-    cell = group([answers.item, answers.config], len(table))[0]
-    return pd.Series(order).groupby(cell).rank(method="first").to_numpy(dtype=np.intp) - 1
 
 
 def _key(pair: Pair) -> str:
