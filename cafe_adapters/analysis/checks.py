@@ -68,12 +68,17 @@ def _null_terms(
 ) -> Iterator[tuple[Inference, Term]]:
     """One draw of the null for each term."""
     answers = inference.answers
+
+    def analysed(permuted: Answers) -> Inference:
+        same = np.array_equal(permuted.grid, answers.grid)
+        return Inference(permuted, inference.order, inference.terms if same else None)
+
     if kind == "shuffle":
-        null = Inference(replace(answers, score=rng.permutation(answers.score)), inference.order)
+        null = analysed(replace(answers, score=rng.permutation(answers.score)))
         yield from ((null, term) for term in null.terms.kept)
         return
     for factor in sorted({term.factors[-1] for term in inference.terms.kept}):
-        null = Inference(relabel(inference, factor, rng), inference.order)
+        null = analysed(relabel(inference, factor, rng))
         yield from ((null, term) for term in null.terms.kept if term.factors[-1] == factor)
 
 

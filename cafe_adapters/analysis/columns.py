@@ -74,18 +74,20 @@ def labels(
         codes = 2 * codes + np.array(is_bool, dtype=int)
     _, first, codes = np.unique(codes, return_index=True, return_inverse=True)
     found = [_plain(value) for value in series.iloc[first].tolist()]
+    keys = [key(label) for label in found]
     if order is not None:
-        known = {key(label) for label in order}
-        unknown = np.array([key(label) not in known for label in found], dtype=bool)
+        known = set(map(key, order))
+        unknown = np.array([each not in known for each in keys], dtype=bool)
         refuse_rows(table, name, unknown[codes], "is not among the levels given for it")
     elif isinstance(series.dtype, pd.CategoricalDtype):
         order = [*series.cat.categories.tolist(), None]
+    named = dict(zip(keys, found, strict=True))
+    if order is None:
+        ordered = {each: named[each] for each in sorted(named)}
     else:
-        order = sorted(found, key=key)
-    present = {key(label) for label in found}
-    ordered = {key(label): label for label in order if key(label) in present}
+        ordered = {each: label for label in order if (each := key(label)) in named}
     position = {each: index for index, each in enumerate(ordered)}
-    recode = np.array([position[key(label)] for label in found], dtype=np.intp)
+    recode = np.array([position[each] for each in keys], dtype=np.intp)
     return recode[codes], list(ordered.values())
 
 

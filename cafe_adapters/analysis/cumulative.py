@@ -17,6 +17,8 @@ _FLAT = 1e-5  # Information below this marks a direction in which the fit runs o
 
 
 class _Optimum(NamedTuple):
+    """`information` is over the model's own parameters, and the rest over the full model's."""
+
     parameters: Floats
     log_likelihood: float
     information: Floats
@@ -34,7 +36,9 @@ class CumulativeModel:
 
     def __init__(self, answers: Answers, matrix: Floats) -> None:
         self._answers = answers
-        self._likelihood = Likelihood(answers, matrix)
+        counts = [answers.totals(answers.score == each) for each in np.unique(answers.score)]
+        self._totals = np.array([each.sum() for each in counts])
+        self._likelihood = Likelihood(np.stack(counts, axis=2), matrix)
         self._cuts = self._likelihood.cuts
         self._all = tuple(range(matrix.shape[1]))
         self._optima: dict[tuple[int, ...], _Optimum] = {}
@@ -102,7 +106,7 @@ class CumulativeModel:
         at = self._likelihood.evaluate(optimum.parameters, np.tile(shift, (len(shares), 1)))
         own = at.scores[:, tested] - offsets * (at.scores @ shift)[:, None]
         cross = at.information[:, tested] - at.products.T @ offsets
-        return own - at.scores @ (_invert(at.information, optimum.free, 1e-10)[0] @ cross)
+        return own - at.scores @ _solve(at.information, optimum.free, cross, 1e-10)
 
     @cached_property
     def _covariance(self) -> tuple[Floats, Bools]:
@@ -114,18 +118,24 @@ class CumulativeModel:
             free = np.zeros(self._likelihood.size, dtype=bool)
             free[: self._cuts], free[-1] = True, self._has_sd
             free[self._cuts + np.array(columns, dtype=int)] = True
-            self._optima[columns] = self._maximise(self._start(columns, free), free)
+            own, start = free.copy(), self._start(columns, free)
+            own[-1] = True
+            whole = columns == self._all
+            likelihood = self._likelihood if whole else self._likelihood.only(columns)
+            found = _maximise(likelihood, start[own], free[own], exact=whole)
+            start[own], free[own] = found.parameters, found.free
+            self._optima[columns] = found._replace(parameters=start, free=free)
         return self._optima[columns]
 
     def _start(self, columns: tuple[int, ...], free: Bools) -> Floats:
         """The full fit's own guess at the smaller one, if it can be trusted to have one."""
         if columns != self._all and not self._covariance[1].any():
             full = self._optimum(self._all)
-            guess = _invert(full.information, free, _FLAT)[0] @ full.information @ full.parameters
+            guess = _solve(full.information, free, full.information @ full.parameters, _FLAT)
             guess[-1] = min(max(abs(guess[-1]), 0.3), MAX_SD) * self._has_sd
             if (np.diff(guess[: self._cuts]) > 0).all():
                 return guess
-        totals = self._likelihood.totals
+        totals = self._totals
         start = np.zeros(len(free))
         start[: self._cuts] = 1.4 * special.logit(np.cumsum(totals)[:-1] / totals.sum())
         start[-1] = 1.5 * self._has_sd
@@ -137,41 +147,65 @@ class CumulativeModel:
         starts = start, self._optima[nearest].parameters * free
         return max(starts, key=lambda each: self._likelihood.evaluate(each).log_likelihood)
 
-    def _maximise(self, parameters: Floats, free: Bools) -> _Optimum:
-        """Newton's method, with steps that are capped and halved until they climb."""
-        at, converged = self._likelihood.evaluate(parameters), False
-        moving = free.copy()
-        for _ in range(200):
-            gradient = at.scores.sum(axis=0)
-            moving[-1] = free[-1] and (parameters[-1] < MAX_SD or gradient[-1] < -1e-6)
-            step = _invert(at.information, moving, 1e-11)[0] @ gradient
-            if converged := bool(gradient @ step < 1e-8):
-                parameters = parameters + step * (np.abs(step).max() < 1e-3)
-                break
-            step *= min(1.0, (3 + parameters[-1]) / np.abs(step).max())
-            if step[-1] > 0 and parameters[-1] < MAX_SD:
-                step *= min(1.0, (MAX_SD + 1e-9 - parameters[-1]) / step[-1])
-            if (climbed := self._climb(parameters, step, at.log_likelihood)) is None:
-                break
-            gain = climbed[1].log_likelihood - at.log_likelihood
-            parameters, at = climbed
-            # Scores without noise leave a level ridge, along which steps promise what never comes.
-            if converged := parameters[-1] >= MAX_SD and not moving[-1] and abs(gain) < 1e-8:
-                break
-        return _Optimum(parameters, at.log_likelihood, at.information, moving, converged)
 
-    def _climb(
-        self, parameters: Floats, step: Floats, height: float
-    ) -> tuple[Floats, Derivatives] | None:
-        slack = 1e-7 * self._answers.items  # The grid moves with the SD, and its error with it.
-        for halvings in range(30):
-            trial = parameters + step / 2**halvings
-            trial[-1] = min(abs(trial[-1]), MAX_SD)
-            if (np.diff(trial[: self._cuts]) > 0).all():
-                at = self._likelihood.evaluate(trial)
-                if at.log_likelihood >= height - slack:
-                    return trial, at
-        return None
+def _maximise(likelihood: Likelihood, parameters: Floats, free: Bools, *, exact: bool) -> _Optimum:
+    """Newton's method, with steps that are capped and halved until they climb.
+
+    Args:
+        exact: Whether the information is wanted at the top. If not, the last short step is taken
+            on trust, which saves a third of the work.
+    """
+    at, converged = likelihood.evaluate(parameters), False
+    moving = free.copy()
+    for _ in range(200):
+        gradient = at.scores.sum(axis=0)
+        moving[-1] = free[-1] and (parameters[-1] < MAX_SD or gradient[-1] < -1e-6)
+        step = _solve(at.information, moving, gradient, 1e-11)
+        promise, length = float(gradient @ step), float(np.abs(step).max())
+        # What a step misses of its promise is of the order of the promise times its length.
+        if not exact and length < 2e-3 and promise * length < 1e-7:
+            height = at.log_likelihood + promise / 2
+            return _Optimum(parameters + step, height, at.information, moving, True)
+        if converged := promise < 1e-8:
+            parameters = parameters + step * (length < 1e-3)
+            break
+        step *= min(1.0, (3 + parameters[-1]) / length)
+        if step[-1] > 0 and parameters[-1] < MAX_SD:
+            step *= min(1.0, (MAX_SD + 1e-9 - parameters[-1]) / step[-1])
+        if (climbed := _climb(likelihood, parameters, step, at)) is None:
+            break
+        gain = climbed[1].log_likelihood - at.log_likelihood
+        parameters, at = climbed
+        # Scores without noise leave a level ridge, along which steps promise what never comes.
+        if converged := parameters[-1] >= MAX_SD and not moving[-1] and abs(gain) < 1e-8:
+            break
+    return _Optimum(parameters, at.log_likelihood, at.information, moving, converged)
+
+
+def _climb(
+    likelihood: Likelihood, parameters: Floats, step: Floats, here: Derivatives
+) -> tuple[Floats, Derivatives] | None:
+    slack = 1e-7 * len(here.scores)  # The grid moves with the SD, and its error with it.
+    for halvings in range(30):
+        trial = parameters + step / 2**halvings
+        trial[-1] = min(abs(trial[-1]), MAX_SD)
+        if (np.diff(trial[: likelihood.cuts]) > 0).all():
+            at = likelihood.evaluate(trial)
+            if at.log_likelihood >= here.log_likelihood - slack:
+                return trial, at
+    return None
+
+
+def _solve(information: Floats, free: Bools, right: Floats, floor: float) -> Floats:
+    """`_invert`'s inverse times `right`. Without a flat direction, that needs no eigenvalues."""
+    block = information[free][:, free]
+    try:
+        np.linalg.cholesky(block - floor * np.eye(len(block)))
+    except np.linalg.LinAlgError:
+        return _invert(information, free, floor)[0] @ right
+    solution = np.zeros(right.shape)
+    solution[free] = np.linalg.solve(block, right[free])
+    return solution
 
 
 def _invert(information: Floats, free: Bools, floor: float) -> tuple[Floats, Bools]:

@@ -22,11 +22,12 @@ class Inference:
     Args:
         answers: Rated answers.
         order: The highest order of interaction.
+        terms: Those of these configurations, if they are known already.
     """
 
-    def __init__(self, answers: Answers, order: int) -> None:
+    def __init__(self, answers: Answers, order: int, terms: Terms | None = None) -> None:
         self.answers, self.order = answers, order
-        self.terms = Terms(answers, order)
+        self.terms = terms or Terms(answers, order)
         self.constant = bool(np.ptp(answers.score) == 0)
         self._tests: dict[Term, TermTest] = {}
 

@@ -14,13 +14,13 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+import pandas as pd
 
-from cafe_adapters.analysis.answers import Answers
 from cafe_adapters.analysis.intervals import Floats
 
-_BLOCK = 1_000_000  # Array elements per block of items, which bounds memory.
-_LOWEST = -150  # Lower logits change nothing, and give numbers that are slow to multiply.
+_BLOCK = 150_000  # Array elements per block of items, few enough to stay in the processor's cache.
+_FEWEST = 16  # Items per block, below which matrix products lose their speed.
+_FARTHEST = 150  # Logits beyond this change nothing, and give numbers that are slow to multiply.
 _STEEP = 8.0  # An item SD above which the grid is fitted to the posteriors.
 _EDGE = 0.45  # The spacing, in logits, that resolves the edge of a flat posterior.
 
@@ -41,92 +41,105 @@ class Derivatives(NamedTuple):
 
 
 class Likelihood:
-    """The counts of one study, ready to be evaluated at any parameters."""
+    """The counts of one study, ready to be evaluated at any parameters.
 
-    def __init__(self, answers: Answers, matrix: Floats) -> None:
-        self.categories, category = np.unique(answers.score, return_inverse=True)
-        self.cuts = cuts = len(self.categories) - 1
-        counts = np.stack([answers.totals(category == each) for each in range(cuts + 1)], axis=2)
-        passed = counts[:, :, 1:].reshape(answers.items, -1)
-        trials = passed + counts[:, :, :-1].reshape(answers.items, -1)
-        rows = np.hstack(
-            [
-                np.tile(-np.eye(cuts), (len(matrix), 1)),
-                np.repeat(matrix, cuts, axis=0),
-                np.zeros((len(matrix) * cuts, 1)),  # The SD's column depends on the node.
-            ]
-        )
-        used = trials.any(axis=0)
-        self.size = rows.shape[1]
-        self.totals = counts.sum(axis=(0, 1))
-        self._rows, self._trials = rows[used], np.ascontiguousarray(trials[:, used])
-        self._passed_rows, self._passed = passed @ rows, passed.sum(axis=1)
+    Args:
+        counts: Items × configurations × categories: how many answers got each score.
+        matrix: Configurations × columns, without an intercept.
+    """
+
+    def __init__(self, counts: Floats, matrix: Floats, reach: float = 6.5) -> None:
+        self._counts, self._matrix, self._reach = counts, matrix, reach
+        self.cuts = cuts = counts.shape[2] - 1
+        passed = counts[:, :, 1:].reshape(len(counts), -1)
+        trials = passed + counts[:, :, :-1].reshape(len(counts), -1)
+        used = np.flatnonzero(trials.any(axis=0))
+        self.size = cuts + matrix.shape[1] + 1
+        # The SD's column stays zero here, as it depends on the node.
+        self._rows = rows = np.zeros((len(used), self.size))
+        rows[np.arange(len(used)), used % cuts] = -1
+        rows[:, cuts:-1] = matrix[used // cuts]
+        self._trials = np.ascontiguousarray(trials[:, used])
+        self._passed_rows, self._passed = passed[:, used] @ rows, passed.sum(axis=1)
         self._middle = counts[:, :, 1:-1].sum(axis=1)
         self._gaps = np.diff(np.eye(cuts, self.size), axis=0)
         self._most_trials = float(trials.sum(axis=1).max())
-        self._reach = 6.5
+
+    def only(self, columns: tuple[int, ...]) -> "Likelihood":
+        """That of a smaller model, in which configurations that it cannot tell apart are one."""
+        matrix = self._matrix[:, columns]
+        kinds = pd.factorize(np.array([row.tobytes() for row in matrix], dtype=object))[0]
+        order = np.argsort(kinds, kind="stable")
+        firsts = np.flatnonzero(np.diff(kinds[order], prepend=-1))
+        counts = self._counts
+        if len(firsts) < len(matrix):
+            counts = np.add.reduceat(counts[:, order], firsts, axis=1)
+        return Likelihood(counts, matrix[order[firsts]], self._reach)
 
     def evaluate(self, parameters: Floats, directions: Floats | None = None) -> Derivatives:
         """Differentiate at `parameters`; `directions` has one row per item."""
-        nodes = self._nodes(parameters)
-        logits = (self._rows @ parameters)[:, None] + parameters[-1] * nodes
-        logits = np.maximum(logits, _LOWEST)
-        chance, softplus = special.expit(logits), -special.log_expit(-logits)
-        spread, by_node = chance * (1 - chance), np.ascontiguousarray(chance.T)
+        nodes, rows, items = self._nodes(parameters), self._rows, len(self._trials)
+        chance, softplus = _logistic((rows @ parameters)[:, None] + parameters[-1] * nodes)
+        spread = chance * (1 - chance)
         prior = -(nodes**2) / 2 - np.log(np.exp(-(nodes**2) / 2).sum())
-        rows, items = self._rows, len(self._trials)
 
         gaps = self._gaps @ parameters
         slope = np.exp(-gaps) / -np.expm1(-gaps)
         bend = self._middle * (slope * (1 + slope))
         total = float(self._middle.sum(axis=0) @ np.log(-np.expm1(-gaps)))
-        total += float(self._passed_rows.sum(axis=0) @ parameters)
+        total += float((self._passed_rows @ parameters).sum())
         scores = self._passed_rows + (self._middle * slope) @ self._gaps
         information = self._gaps.T @ (bend.sum(axis=0)[:, None] * self._gaps)
         products = np.empty((0, self.size))
         if directions is not None:
             products = (bend * (directions @ self._gaps.T)) @ self._gaps
 
-        step = max(1, _BLOCK // (len(nodes) + 20 * max(rows.shape)))
+        weights = np.zeros_like(chance)  # The trials of each row that are expected at each node.
+        step = max(_FEWEST, _BLOCK // (len(nodes) + 20 * max(rows.shape)))
         for start in range(0, items, step):
             block = slice(start, start + step)
             trials, passed = self._trials[block], self._passed[block]
-            log_joint = np.outer(passed, parameters[-1] * nodes) - trials @ softplus + prior
+            log_joint = passed[:, None] * (parameters[-1] * nodes) - trials @ softplus + prior
             peak = log_joint.max(axis=1, keepdims=True)
             posterior = np.exp(np.maximum(log_joint - peak, -100))
             mass = posterior.sum(axis=1, keepdims=True)
             posterior /= mass
-            if posterior[:, [0, -1]].max() > 1e-5 and self._reach < 30:
+            if posterior[:, :: len(nodes) - 1].max() > 1e-5 and self._reach < 30:
                 self._reach *= 1.5  # An outlying item lies off the grid.
                 return self.evaluate(parameters, directions)
             total += float((peak + np.log(mass)).sum())
+            weights += trials.T @ posterior
 
             # Each item's gradient at the nodes where it has weight, and its mean over them.
-            item, node = np.nonzero(posterior > 1e-9)
-            weight, firsts = posterior[item, node, None], np.flatnonzero(np.diff(item, prepend=-1))
-            expected = trials[item] * by_node[node]
-            gradient = -(expected @ rows)
-            gradient[:, -1] = nodes[node] * (passed[item] - gradient[:, : self.cuts].sum(axis=1))
-            mean = np.add.reduceat(weight * gradient, firsts)
-            scores[block] += mean
-            deviation = (gradient - mean[item]) * np.sqrt(weight)
-
-            # Louis's identity: expected curvature, less the variance of the gradient.
-            flat, tilted, squared = (
-                trials * ((posterior * nodes**power) @ spread.T) for power in range(3)
-            )
-            cross = tilted.sum(axis=0) @ rows
-            information += rows.T @ (flat.sum(axis=0)[:, None] * rows) - deviation.T @ deviation
-            information[-1] += cross
-            information[:, -1] += cross
-            information[-1, -1] += squared.sum()
+            weighty = posterior > 1e-9
+            weight, node, sizes = posterior[weighty], np.nonzero(weighty)[1], weighty.sum(axis=1)
+            firsts = np.cumsum(sizes) - sizes
+            expected = chance.take(node, axis=1)
+            expected *= trials.T.repeat(sizes, axis=1)
+            gradient = -(rows.T @ expected)
+            gradient[-1] = nodes[node] * (passed.repeat(sizes) - gradient[: self.cuts].sum(axis=0))
+            mean = np.add.reduceat(weight * gradient, firsts, axis=1)
+            scores[block] += mean.T
+            deviation = (gradient - mean.repeat(sizes, axis=1)) * np.sqrt(weight)
+            information -= deviation @ deviation.T
             if directions is not None:
+                flat, tilted, squared = (
+                    trials * ((posterior * nodes**power) @ spread.T) for power in range(3)
+                )
                 own = directions[block]
                 along, wider = own @ rows.T, own[:, -1:]
                 products[block] += (flat * along + tilted * wider) @ rows
                 products[block, -1] += (tilted * along + squared * wider).sum(axis=1)
-                lean = (deviation * own[item]).sum(axis=1, keepdims=True)
-                products[block] -= np.add.reduceat(deviation * lean, firsts)
+                lean = (deviation * own.T.repeat(sizes, axis=1)).sum(axis=0)
+                products[block] -= np.add.reduceat(deviation * lean, firsts, axis=1).T
+
+        # Louis's identity: the expected curvature, less the variance of the gradient above.
+        weights *= spread
+        scaled, cross = rows * np.sqrt(weights.sum(axis=1))[:, None], weights @ nodes @ rows
+        information += scaled.T @ scaled
+        information[-1] += cross
+        information[:, -1] += cross
+        information[-1, -1] += (weights @ nodes**2).sum()
         return Derivatives(total, scores, information, products)
 
     def _nodes(self, parameters: Floats) -> Floats:
@@ -142,15 +155,23 @@ class Likelihood:
     def _sharpest(self, parameters: Floats, nodes: Floats) -> float:
         """The largest curvature of an item's log-likelihood at its best node, per squared logit."""
         shifts, fixed = parameters[-1] * nodes, self._rows @ parameters
-        softplus = -special.log_expit(-np.maximum(fixed[:, None] + shifts, _LOWEST))
-        sharpest, step = 0.0, max(1, _BLOCK // (len(nodes) + len(fixed)))
+        softplus = _logistic(fixed[:, None] + shifts)[1]
+        sharpest, step = 0.0, max(_FEWEST, _BLOCK // (len(nodes) + len(fixed)))
         for start in range(0, len(self._trials), step):
             trials, passed = self._trials[start : start + step], self._passed[start : start + step]
             best = (np.outer(passed, shifts) - trials @ softplus - nodes**2 / 2).argmax(axis=1)
-            chance = special.expit(fixed + shifts[best, None])
+            chance = _logistic(fixed + shifts[best, None])[0]
             sharpest = max(sharpest, float((trials * chance * (1 - chance)).sum(axis=1).max()))
         return sharpest
 
     def _grid(self, spacing: float) -> Floats:
         count = int(self._reach / spacing) + 1
         return spacing * np.arange(-count, count + 1, dtype=float)
+
+
+def _logistic(logits: Floats) -> tuple[Floats, Floats]:
+    """F(x) and log(1 + exp(x)), from one exponential. SciPy's pair takes three times as long."""
+    odds = np.exp(np.clip(logits, -_FARTHEST, _FARTHEST))
+    total = 1 + odds
+    odds /= total
+    return odds, np.maximum(np.log(total), logits)

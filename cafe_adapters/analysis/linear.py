@@ -132,8 +132,10 @@ class LinearModel:
     def _criterion(self, ratio: float) -> float:
         """Minus twice the restricted log-likelihood, with the residual variance profiled out."""
         products, df = self._products(ratio), self.residual_df
-        left = max(_residual(products, self._all), 1e-14 * self._total)
-        logs = np.log1p(ratio * self._sizes).sum() + np.linalg.slogdet(products[:-1, :-1])[1]
+        products[-1, -1] += self._total  # Keeps a perfect fit from making the matrix singular.
+        pivots = np.diag(np.linalg.cholesky(products)) ** 2
+        left = max(pivots[-1] - self._total, 1e-14 * self._total)
+        logs = np.log1p(ratio * self._sizes).sum() + np.log(pivots[:-1]).sum()
         return float(logs + df * (1 + math.log(2 * math.pi * left / df)))
 
 

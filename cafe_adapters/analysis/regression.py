@@ -10,23 +10,6 @@ from cafe_adapters.analysis.intervals import Floats
 MIN_SHARED = 0.05
 
 
-def _split_directions(seen: Floats, matrix: Floats) -> tuple[Floats, Floats]:
-    """Split the span of `matrix` into what varies within items and what only varies between.
-
-    Args:
-        seen: Items × configurations, 1 where the cell has a score.
-        matrix: Configurations × independent columns.
-    """
-    sums = seen @ matrix
-    total = matrix.T @ (seen.sum(axis=0)[:, None] * matrix)
-    whiten = np.linalg.inv(np.linalg.cholesky(total)).T
-    across = sums.T @ (sums / seen.sum(axis=1, keepdims=True))
-    shares, vectors = np.linalg.eigh(whiten.T @ across @ whiten)
-    directions = matrix @ whiten @ vectors
-    within = 1 - shares > MIN_SHARED
-    return directions[:, within], directions[:, ~within]
-
-
 class Regression:
     """A linear model of cell means with a free difficulty for each item.
 
@@ -47,18 +30,18 @@ class Regression:
     def __init__(self, cells: Floats, matrix: Floats) -> None:
         self._seen = seen = (~np.isnan(cells)).astype(float)
         self._shares = shares = seen / seen.sum(axis=1, keepdims=True)
-        within, self.between = _split_directions(seen, matrix)
-        slopes = np.vstack(
-            [
-                within.T @ (seen.sum(axis=0)[:, None] * matrix)
-                - (shares @ within).T @ (seen @ matrix),
-                self.between.T @ (shares.sum(axis=0)[:, None] * matrix),
-            ]
-        )
-        inverse = np.linalg.inv(slopes).T
-        self._matrix = matrix
+        self._matrix, self._sums, self._means = matrix, seen @ matrix, shares @ matrix
+        scaled = matrix * np.sqrt(seen.sum(axis=0))[:, None]
+        total, across = scaled.T @ scaled, self._sums.T @ self._means
+        # Split the model into what varies within items and what only varies between them.
+        whiten = np.linalg.inv(np.linalg.cholesky(total)).T
+        outside, vectors = np.linalg.eigh(whiten.T @ across @ whiten)
+        directions, shared = whiten @ vectors, 1 - outside > MIN_SHARED
+        within, self.between = directions[:, shared], matrix @ directions[:, ~shared]
+        slopes = within.T @ (total - across), (self.between.T * shares.sum(axis=0)) @ matrix
+        inverse = np.linalg.inv(np.vstack(slopes)).T
         self._inside = within @ inverse[: within.shape[1]]
-        self._across = self.between @ inverse[within.shape[1] :]
+        self._across = inverse[within.shape[1] :]
         scores = np.nan_to_num(cells)
         self.values: Floats = self.contributions(scores).sum(axis=0)
         self.residuals: Floats = scores - seen * (matrix @ self.values)
@@ -67,14 +50,14 @@ class Regression:
         """Items × estimates, whose column sums are the estimates that `cells` would give."""
         weighted = cells * self._shares
         centred = cells - self._seen * weighted.sum(axis=1, keepdims=True)
-        return centred @ self._inside + weighted @ self._across
+        return centred @ self._matrix @ self._inside + weighted @ self.between @ self._across
 
     @cached_property
     def leverage(self) -> Floats:
         """Items × estimates: how much of each estimate rests on each item."""
         seen, shares, matrix = self._seen, self._shares, self._matrix
-        inside = seen @ (self._inside * matrix) - (shares @ self._inside) * (seen @ matrix)
-        return inside + shares @ (self._across * matrix)
+        inside = seen @ (matrix @ self._inside * matrix) - self._means @ self._inside * self._sums
+        return inside + shares @ (self.between @ self._across * matrix)
 
     @cached_property
     def influence(self) -> Floats:

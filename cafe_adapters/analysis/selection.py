@@ -74,8 +74,9 @@ def best_set(means: Means, errors: Floats, tolerance: float) -> Bools:
         if p * len(keep) < ALPHA or not varies.any():
             keep[own] = False
         elif len(keep) <= _MAX_SIMULATED:
-            luck = ((errors[:, varies] - errors[:, [own]]) / spread[varies]).max(axis=1)
-            keep[own] = np.mean(luck >= -special.ndtri(p)) >= _LEVEL
+            # How often would luck alone give some rival so large a lead?
+            handicap = np.where(varies, -special.ndtri(p) * spread, np.inf)
+            keep[own] = np.mean((errors - handicap).max(axis=1) >= errors[:, own]) >= _LEVEL
     return keep
 
 

@@ -15,7 +15,6 @@ from statsmodels.stats.multivariate import test_mvmean as hotelling
 
 from cafe_adapters.analysis.attribution import shapley
 from cafe_adapters.analysis.intervals import holm, mean_interval, paired_difference
-from cafe_adapters.analysis.likelihood import Likelihood
 from tests.analysis.tables import run, simulated, terms
 
 FORMULA = "score ~ (C(a) + C(b) + C(c)) ** 2"
@@ -62,7 +61,7 @@ def test_the_ordinal_likelihood_is_the_integral():
 
 def test_the_analytic_derivatives_match_finite_differences():
     inference = run(simulated(items=8, levels={"a": 3}, replicates=3))._inference
-    likelihood = Likelihood(inference.answers, inference.terms.matrix)
+    likelihood = inference.model._likelihood
     point, directions = np.array([-1, 0.5, 0.3, -0.2, 1.3]), np.arange(40.0).reshape(8, 5) / 40
     at = likelihood.evaluate(point, directions)
     ahead, behind = (

@@ -10,6 +10,8 @@ from cafe_adapters.analysis import likelihood
 from cafe_adapters.analysis.free_means import free_means
 from cafe_adapters.analysis.regression import Regression
 from cafe_adapters.analysis.selection import frontier
+from cafe_adapters.analysis.terms import extend
+from tests.analysis.tables import run
 
 
 @mark.parametrize(("items", "configurations"), [(6, 20), (30, 5)])
@@ -49,3 +51,22 @@ def test_a_large_item_sd_needs_no_finer_grid(monkeypatch, noise):
     fine = population.analyze(table, interactions=1)
     assert coarse.log_likelihood == approx(fine.log_likelihood, abs=1e-4)
     assert coarse.item_sd == approx(fine.item_sd, rel=1e-3)
+
+
+@mark.parametrize("scale", ["binary", "ordinal"])
+def test_a_smaller_model_fits_as_it_would_by_itself(scale):
+    population = Population(scale, effects={"a": 1, "b": 0.5})
+    table = population.table(np.random.default_rng(0), 25).sample(frac=0.9, random_state=0)
+    inference = population.analyze(table)._inference
+    columns = inference.terms.columns(inference.terms.kept[:2])
+    alone = run(table, scale, factors=["a", "b"], interactions=1)
+    assert inference.model.deviance(columns) == approx(-2 * alone.log_likelihood, abs=1e-5)
+
+
+def test_a_wide_block_keeps_the_first_of_its_dependent_columns():
+    columns = np.random.default_rng(0).normal(size=(60, 50))
+    columns[:, [9, 30, 49]] = columns[:, [2, 4, 31]] - columns[:, [3, 28, 1]]
+    basis, chosen = extend(np.empty((60, 0)), columns)
+    assert set(range(50)) - set(chosen) == {9, 30, 49}
+    assert basis.T @ basis == approx(np.eye(47))
+    assert basis @ basis.T @ columns == approx(columns)
