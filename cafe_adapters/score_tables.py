@@ -1,9 +1,8 @@
-"""`ca.analyze`: the analysis of a long table of scores from any tool, in memory or in a file."""
+"""`ca.analyze`: the analysis of a table of scores from any tool, in memory or in files."""
 
-import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +11,21 @@ import pandas as pd
 from cafe_adapters import analysis, reporting
 from cafe_adapters.analysis.columns import RowError, column, refuse_rows
 from cafe_adapters.analysis.passes import PASS_COLUMNS
-from cafe_adapters.errors import DataError
-from cafe_adapters.files.tables import Table, read_table
+from cafe_adapters.errors import DataError, InputError, suggest
+from cafe_adapters.files.score_files import ScoreFiles
+from cafe_adapters.phrases import first_few
 
-_PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})([.,](0|\d*[1-9]))?")
+Columns = str | Sequence[str]
+
+# Not `id`, which is as often the row's own.
+_ITEM_COLUMNS = (
+    "item", "item_id", "question_id", "query_id", "qid", "input_id", "question", "query",
+    "user_input", "doc_id",
+)  # fmt: skip
+_CRITERION_COLUMNS = (
+    "criterion", "metric", "metric_name", "score_name", "scorer", "evaluator", "feedback_key",
+    "assessment_name",
+)  # fmt: skip
 
 
 class TableAnalysis(analysis.Analysis):
@@ -37,41 +47,159 @@ class TableAnalysis(analysis.Analysis):
 
 
 def analyze(
-    table: Any, *, score: str, item: str, factors: Sequence[str], scale: str, **options: Any
+    table: Any,
+    *,
+    score: Columns = "score",
+    item: Columns = (),
+    factors: Columns,
+    scale: str,
+    criterion: str | None = None,
+    **options: Any,
 ) -> TableAnalysis:
-    """Find which factors drive the scores in a long table, and which configuration is best.
+    """Find which factors drive the scores in a table, and which configuration is best.
+
+    Several columns are given as a list, or with commas between them. In a file, `scores.f1` names
+    a field of the objects in the column `scores`.
 
     Args:
         table: A row per answer: a DataFrame, a list of dicts, or the path of a CSV, TSV, JSON,
-            JSON Lines, Parquet or xlsx file.
-        score: The column of scores. Higher is better, and a blank is missing.
-        item: The column that says which question a row is about.
+            JSON Lines, Parquet or xlsx file. A list of paths adds the column `file`.
+        score: The column of scores. Higher is better, and a blank is missing. Several columns are
+            the levels of the one factor that is not a column itself.
+        item: The column or columns that say which question a row is about. By default one with a
+            usual name, such as `item` or `question_id`.
         factors: The columns of levels. Two that differ only in letter case or spaces are refused,
             unless `levels` lists them.
         scale: `"ordinal"`, `"binary"` or `"numeric"`. It chooses the model.
+        criterion: Which rows to take, if a column such as `metric` says what each one measures.
         **options: `interactions`, `engine`, `cost`, `latency` and the others of
             `cafe_adapters.analysis.analyze`.
     """
-    factors = [factors] if isinstance(factors, str) else list(factors)
-    read = None
+    files = None
     if not isinstance(table, pd.DataFrame):
-        read = read_table(table, expect=[score, item, *factors])
-        answer = options.get("answer") or ()
-        texts = [item, *([answer] if isinstance(answer, str) else answer)]
-        amounts = [score, *filter(None, (options.get("cost"), options.get("latency")))]
-        table = _typed(read, texts=texts, amounts=amounts, factors=factors)
+        given = [score, item, factors, *(options.get(each) or () for each in ("cost", "latency"))]
+        files = ScoreFiles(table, [n for each in (*given, _ITEM_COLUMNS) for n in _names(each)])
+    has = files.has if files else table.columns.__contains__
+    scores, factors = _names(score, has), _names(factors, has)
+    across = _factor_across(scores, factors, has)
+    questions = [name for name in _ITEM_COLUMNS if has(name) and name not in factors]
+    items = _names(item, has) or questions[:1]
+    if not items:
+        raise InputError("Say which column holds the question or its id, with `item` (--item).")
+    if options.get("answer"):
+        options["answer"] = _names(options["answer"], has)
+    kinds = [name for name in _CRITERION_COLUMNS if has(name) and name not in (*factors, *scores)]
+    if files:
+        special = [
+            name for name in (*PASS_COLUMNS, "replicate") if has(name) and name not in scores
+        ]
+        table = files.frame(
+            texts=[*items, *questions, *(options.get("answer") or ()), *kinds, *special],
+            amounts=[*scores, *filter(None, (options.get("cost"), options.get("latency")))],
+            factors=[name for name in factors if name != across],
+        )
+    table = _of_criterion(table.reset_index(drop=True), kinds, criterion)
+    if across:
+        table = _stacked(table, scores, across)
+    rows, table = table.index, table.reset_index(drop=True)
     try:
+        table, item = _with_one_item_column(table, items)
+        # A document may well have several questions.
+        _refuse_row_ids(table, item, [name for name in questions if name != "doc_id"])
         for name in factors:
             if name not in (options.get("levels") or ()):
                 _refuse_look_alikes(table, name)
+                if files:
+                    _refuse_ditto_blanks(table, name, [item, *factors])
+        score = "score" if across else scores[0]
         return TableAnalysis(
             analysis.analyze(table, score=score, item=item, factors=factors, scale=scale, **options)
         )
     except RowError as error:
-        if read is None:
+        if files is None:
             raise
-        where = read.where(error.position)
+        where = files.where(rows[error.position])
         raise DataError(f"In {where}, column {error.name!r}: {error.fault}") from None
+
+
+def _names(given: Columns, has: Callable[[str], bool] = lambda name: False) -> list[str]:
+    """Commas part the names in a text, unless the whole of it is a column's."""
+    names = []
+    for each in given if isinstance(given, list | tuple | pd.Index) else [given]:
+        whole = not isinstance(each, str) or has(each)
+        names += [each] if whole else [part.strip() for part in each.split(",") if part.strip()]
+    return names
+
+
+def _factor_across(scores: list[str], factors: list[str], has: Callable[[str], bool]) -> str | None:
+    """The factor whose levels are the columns of scores, if there are several of those."""
+    if len(scores) == 1:
+        return None
+    if len(new := [name for name in factors if not has(name)]) != 1 or not scores:
+        raise InputError(
+            "Name one column of scores. Several are read as the levels of one factor, such as a "
+            "column for each model: then add a name for it, which no column has, to the factors."
+        )
+    return new[0]
+
+
+def _stacked(table: pd.DataFrame, scores: list[str], factor: str) -> pd.DataFrame:
+    rest = table.drop(columns=scores, errors="ignore")
+    table = pd.concat(rest.assign(score=column(table, name), **{factor: name}) for name in scores)
+    return table.astype({factor: pd.CategoricalDtype(list(dict.fromkeys(scores)))})
+
+
+def _of_criterion(table: pd.DataFrame, columns: list[str], wanted: str | None) -> pd.DataFrame:
+    """The rows of one criterion. Rows of several would be averaged as if they were replicates."""
+    kinds = {name: column(table, name).astype(str) for name in columns}
+    if wanted is not None:
+        for cells in kinds.values():
+            if (cells == wanted).any():
+                return table[cells == wanted]
+        known = dict.fromkeys(each for cells in kinds.values() for each in cells.unique())
+        raise DataError(f"No row is of the criterion {wanted!r}. {suggest(wanted, known)}")
+    for name, cells in kinds.items():
+        if cells.nunique() > 1:
+            raise DataError(
+                f"The column {name!r} holds several criteria: "
+                f"{first_few(map(repr, cells.unique()), 10)}. Pick one with `criterion` "
+                "(--criterion), or rename the column if its scores may be averaged."
+            )
+    return table
+
+
+def _with_one_item_column(table: pd.DataFrame, items: list[str]) -> tuple[pd.DataFrame, str]:
+    if len(items) == 1:
+        return table, items[0]
+    parts = [column(table, name) for name in items]
+    for name, part in zip(items, parts, strict=True):
+        refuse_rows(table, name, part.isna() | part.eq(""), "is blank, but a row needs its item")
+    name = ", ".join(items)
+    return table.assign(**{name: list(map(repr, zip(*parts, strict=True)))}), name
+
+
+def _refuse_row_ids(table: pd.DataFrame, item: str, questions: list[str]) -> None:
+    """An id for each row would make every answer to one question count as a new question."""
+    if column(table, item).astype(str).is_unique:
+        for name in questions:
+            if 1 < column(table, name).astype(str).nunique() <= len(table) / 2:
+                raise DataError(
+                    f"{item!r} differs in every row, while {name!r} repeats. The item must be the "
+                    f"same for all answers to one question: give {name!r} as `item` (--item)."
+                )
+
+
+def _refuse_ditto_blanks(table: pd.DataFrame, name: str, keys: list[str]) -> None:
+    """A blank is the level None, unless it holds more answers than a level has: merged cells."""
+    blank = table[name].isna()
+    if blank.any():
+        answers = table.groupby(keys, dropna=False, observed=True)[name].transform("size")
+        if answers[blank].max() > answers[~blank].max():
+            reason = (
+                "may stand for the level above it, as under a merged cell. Fill in every row, "
+                "with a word such as 'none' where there is no level"
+            )
+            refuse_rows(table, name, blank, reason)
 
 
 def _refuse_look_alikes(table: pd.DataFrame, name: str) -> None:
@@ -90,33 +218,3 @@ def _refuse_look_alikes(table: pd.DataFrame, name: str) -> None:
 def _folded(level: str) -> str:
     words = unicodedata.normalize("NFKC", level).casefold().split()
     return "".join(filter(str.isprintable, " ".join(words))).rstrip(".")
-
-
-def _typed(
-    table: Table, *, texts: Sequence[str], amounts: Sequence[str], factors: Sequence[str]
-) -> pd.DataFrame:
-    """The table with the named columns spelled as the caller spells them, whatever the format."""
-    special = (*PASS_COLUMNS, "replicate", "criterion")
-    texts = [*texts, *(name for name in special if table.matching([name]))]
-    columns: dict[str, pd.Series[Any]] = {}
-    columns |= {name: pd.Series(table.texts(name), dtype=object) for name in texts}
-    columns |= {name: pd.Series(table.numbers(name), dtype=float) for name in amounts}
-    columns |= {name: pd.Series(_levels(table.texts(name)), dtype=object) for name in factors}
-    for name in factors:
-        if len(table) and columns[name].isna().all():
-            raise DataError(f"In {table.name}, the column {name!r} is empty, so it has no levels.")
-    for name in table.cells.keys() - set(map(table.find, columns)):
-        columns[name] = pd.Series(table.values(name), dtype=object)
-    return pd.DataFrame(columns)
-
-
-def _levels(cells: list[str]) -> list[Any]:
-    """Numbers where every level is plainly one, so that 2 comes before 10. `007` stays text."""
-    found = set(cells) - {""}
-    levels: dict[str, Any] = {cell: unicodedata.normalize("NFC", cell) for cell in found}
-    if all(map(_PLAIN_NUMBER.fullmatch, found)) and not any(
-        re.search(r",\d{3}$", c) for c in found
-    ):
-        numbers = {cell: float(cell.replace(",", ".")) for cell in found}
-        levels = {cell: int(n) if n.is_integer() else n for cell, n in numbers.items()}
-    return [levels.get(cell) for cell in cells]

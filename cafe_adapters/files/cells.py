@@ -15,6 +15,12 @@ ABSENT: Any = ...
 
 _MISSING_NUMBERS = {"", "na", "n/a", "nan", "null", "none", "#n/a", "-", "–", "—"}
 _TRUTH = {"true": True, "yes": True, "false": False, "no": False}
+_GRADES = {
+    **_TRUTH,
+    # Inspect writes C and I.
+    **dict.fromkeys(("pass", "passed", "correct", "c"), True),
+    **dict.fromkeys(("fail", "failed", "incorrect", "i"), False),
+}
 _PLAIN = re.compile(r"-?\d{1,15}\.(\d\d?|\d{4,})")  # the usual case, and quick
 _NUMBER = {
     mark: re.compile(
@@ -81,8 +87,8 @@ def readings(text: str) -> dict[str, float | None]:
     if _PLAIN.fullmatch(text):
         return {".": float(text)}
     text = " ".join(text.replace("−", "-").lower().split())
-    if text in _MISSING_NUMBERS or text in _TRUTH:
-        return dict.fromkeys(_NUMBER, float(_TRUTH[text]) if text in _TRUTH else None)
+    if text in _MISSING_NUMBERS or text in _GRADES:
+        return dict.fromkeys(_NUMBER, float(_GRADES[text]) if text in _GRADES else None)
     divisor = 100 if text.endswith("%") else 1
     text = text.removesuffix("%").strip("$€£ ")
     found: dict[str, float | None] = {}

@@ -10,6 +10,7 @@ from typing import Any, overload
 from cafe_adapters.errors import DataError
 from cafe_adapters.files import fields
 from cafe_adapters.files.cells import ABSENT, cell_text, is_blank, nested, tidy
+from cafe_adapters.files.nesting import fields_of, with_nested
 from cafe_adapters.files.tables import Table, read_table
 from cafe_adapters.fingerprints import digest_text
 from cafe_adapters.values import plain
@@ -82,7 +83,10 @@ def load_dataset(source: Any, *, columns: Mapping[str, str | None] | None = None
     if isinstance(source, Sequence | Iterator) and not isinstance(source, str | bytes):
         source = source if hasattr(source, "read") else map(_from_example, source)
     usual = [name for names in fields.USUAL_NAMES.values() for name in names]
-    table = read_table(source, expect=[*usual, *(str(name) for name in given.values() if name)])
+    named = [str(name) for name in given.values() if name]
+    table = with_nested(read_table(source, expect=[*usual, *named]), named)
+    if "text" not in given:
+        table = _unwrapped(table)
     if not len(table):
         raise DataError(f"There are no items in {table.name}.")
     table = replace(table, cells={name: _read(table, name, tidy) for name in table.columns})
@@ -101,6 +105,21 @@ def load_dataset(source: Any, *, columns: Mapping[str, str | None] | None = None
                 raise DataError(f"An item's {name!r} cannot be an input field here. Rename it.")
             made[f"original_{name}"] = cells
     return Dataset(table.name, made)
+
+
+def _unwrapped(table: Table) -> Table:
+    """LangSmith and MLflow keep an item's fields in objects: `{"inputs": {"question": ...}}`."""
+    wrapper = next(iter(table.matching(["inputs", "input"])), None)
+    inputs = fields_of(table, wrapper) if wrapper and "_inputs" not in table.cells else {}
+    if not replace(table, cells=inputs).matching(fields.USUAL_NAMES["text"]):
+        return table
+    # Beside expectations, the outputs are some system's answers.
+    labels = table.matching(["expectations", "expected"]) or table.matching(["outputs"])
+    opened = {wrapper: inputs} | {name: fields_of(table, name) for name in labels}
+    cells = {name: column for name, column in table.cells.items() if not opened.get(name)}
+    for outer, columns in opened.items():
+        cells |= {f"{outer}.{name}" if name in cells else name: c for name, c in columns.items()}
+    return replace(table, cells=cells)
 
 
 def _from_example(row: Any) -> Any:

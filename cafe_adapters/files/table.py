@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from cafe_adapters.errors import DataError, suggest
-from cafe_adapters.files.cells import ABSENT, cell_text, is_blank, readings
+from cafe_adapters.files.cells import ABSENT, cell_text, is_blank, nested, readings
 
 MAX_ROWS = 5_000_000
 MAX_COLUMNS = 2_000
@@ -92,8 +92,8 @@ class Table:
     def numbers(self, name: str) -> list[float | None]:
         """A column as numbers, with None for blanks and for marks such as "NA".
 
-        True and yes are 1; false and no are 0. The column as a whole settles whether a comma or a
-        point is its decimal mark.
+        Words such as true, yes and pass are 1, and their opposites 0. The column as a whole settles
+        whether a comma or a point is its decimal mark.
         """
         column = self.find(name)
         cells = [
@@ -113,6 +113,9 @@ class Table:
                 numbers[cell] = float(cell)
                 continue
             if not (found := readings(str(cell))):
+                if isinstance(fields := nested(cell), dict) and fields:
+                    example = f"{column}.{next(iter(fields))}"
+                    raise refuse(cell, f"which is an object. Name a field, as in {example!r}.")
                 raise refuse(cell, "which is not a number. Write one, or leave the cell empty.")
             if not (marks := marks & found.keys()):
                 raise refuse(cell, "but rows above it use another decimal mark. Use one mark.")

@@ -45,7 +45,7 @@ def read_table(source: Any, *, expect: Iterable[str] = ()) -> Table:
     if hasattr(source, "iloc") and hasattr(source, "columns"):
         return _from_frame(source)
     if isinstance(source, Mapping):
-        return _from_mapping(source, "the dict")
+        return _from_mapping(source, "the dict", set(map(fold, expect)))
     if (
         isinstance(source, Iterable)
         and not isinstance(source, bytes)
@@ -69,7 +69,7 @@ def _from_file(path: Path, expect: set[str]) -> Table:
         return _from_parquet(path)
     with path.open(encoding=_encoding(path), newline="") as file:
         if suffix in _JSON:
-            return _from_json(file, path.name)
+            return _from_json(file, path.name, expect)
         return read_delimited(file, path.name, expect)
 
 
@@ -83,7 +83,7 @@ def _encoding(path: Path) -> str:
     return "utf-8-sig" if match.encoding == "utf_8" else match.encoding
 
 
-def _from_json(file: TextIO, name: str) -> Table:
+def _from_json(file: TextIO, name: str, expect: set[str]) -> Table:
     """Read JSON or JSON Lines, which people save under each other's suffix."""
     lines = (line for line in file if line.strip())
     first, second = next(lines, "").strip(), next(lines, None)
@@ -96,7 +96,7 @@ def _from_json(file: TextIO, name: str) -> Table:
     if isinstance(data, dict):
         one_record = second is None and not name.lower().endswith(".json")
         if not one_record:
-            return _from_mapping(data, name)
+            return _from_mapping(data, name, expect)
     return _from_records(enumerate(data if isinstance(data, list) else [data], 1), name)
 
 
@@ -118,16 +118,20 @@ def _parse(text: str, name: str, *, line: int) -> Any:
         raise DataError(f"{name} holds JSON that is too deep or too long: {error}") from error
 
 
-def _from_mapping(data: Mapping[Any, Any], name: str) -> Table:
-    """Read `{"data": [records]}`, `{column: [cells]}` or one record."""
+def _from_mapping(data: Mapping[Any, Any], name: str, expect: set[str]) -> Table:
+    """Read `{column: [cells]}`, or an object that holds a list of records among other things."""
     lists = {key: value for key, value in data.items() if isinstance(value, list | tuple)}
-    records = [key for key, value in lists.items() if value and isinstance(value[0], Mapping)]
-    if len(records) > 1:
-        raise DataError(f"{name} holds several lists of rows: {records}. Pass one of them.")
-    if records and (len(lists) == 1 or len(lists) < len(data)):
-        return _from_records(enumerate(lists[records[0]], 1), name)
     lengths = {len(value) for value in lists.values()}
-    if len(lists) < len(data) or len(lengths) != 1:
+    are_columns = len(lists) == len(data) and len(lengths) == 1
+    records = dict(_record_lists(data, depth=2))
+    if records and (not are_columns or len(records) == len(data)):
+        known = {key: len(expect & {fold(str(n)) for n in r[0]}) for key, r in records.items()}
+        # Only a clear lead decides: a test split may lack just the answers.
+        likely = [key for key, count in known.items() if 2 * count >= max(known.values())]
+        if len(likely) > 1:
+            raise DataError(f"{name} holds several lists of rows: {likely}. Pass one of them.")
+        return _from_records(enumerate(records[likely[0]], 1), name)
+    if not are_columns:
         raise DataError(
             f"{name} is not a table. Give a list with an object for each row, such as "
             '[{"id": "1", "question": "..."}], or columns of equal length.'
@@ -136,6 +140,14 @@ def _from_mapping(data: Mapping[Any, Any], name: str) -> Table:
     check_size(name, rows=rows, columns=len(lists))
     columns = unique_columns([(str(key), list(value)) for key, value in lists.items()], name)
     return Table(name, columns, range(1, rows + 1))
+
+
+def _record_lists(data: Mapping[Any, Any], *, depth: int) -> Iterator[tuple[str, Any]]:
+    for key, value in data.items():
+        if isinstance(value, list | tuple) and value and isinstance(value[0], Mapping):
+            yield str(key), value
+        elif isinstance(value, Mapping) and depth > 1:
+            yield from ((f"{key}.{at}", rows) for at, rows in _record_lists(value, depth=depth - 1))
 
 
 def _from_records(records: Iterable[tuple[int, Any]], name: str) -> Table:
