@@ -121,16 +121,21 @@ def _shares(result: Result, rubric: Rubric) -> pd.Series:
 
 def _gold_scores(result: Result, rubric: Rubric, answers: pd.DataFrame) -> pd.Series | float:
     """The score of each answer's twin, in the configurations that took the gold passages."""
-    if result.gold is None or not result.gold.cells:
+    if result.gold is None or not (took := took_gold(result)):
         return math.nan
+    twins = result.gold.answers[CELL_COLUMNS].assign(score=_shares(result.gold, rubric))
+    twins = twins[twins["configuration"].isin(took)]
+    return answers[CELL_COLUMNS].merge(twins, on=CELL_COLUMNS, how="left")["score"]
+
+
+def took_gold(result: Result) -> set[int]:
+    """The configurations whose gold-context answers were really given the gold passages."""
     took = set()
     for _, _, configuration, answer in result.record.cells(details=True):
         waiting = configuration["mode"] == "gold" and configuration["position"] not in took
         if waiting and details_of(answer).get("gold_used"):
             took.add(configuration["position"])
-    twins = result.gold.answers[CELL_COLUMNS].assign(score=_shares(result.gold, rubric))
-    twins = twins[twins["configuration"].isin(took)]
-    return answers[CELL_COLUMNS].merge(twins, on=CELL_COLUMNS, how="left")["score"]
+    return took
 
 
 def _refused(

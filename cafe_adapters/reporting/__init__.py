@@ -36,7 +36,7 @@ def conclusion(source: Source, criterion: str | None = None, **options: Any) -> 
 
 
 def text_report(source: Source, criterion: str | None = None, **options: Any) -> str:
-    """The conclusion and the main tables, for a terminal of 100 columns."""
+    """The conclusion and the main tables, as wide as the terminal, or else 100 columns."""
     return as_text(Facts(source, criterion, options))
 
 
@@ -85,9 +85,10 @@ def export(
     """Write the conclusion, each table and each plot to a file in `folder`, and list the files.
 
     Args:
-        format: Of the tables. CSV holds unrounded numbers.
+        format: Of the tables. CSV holds every row, and unrounded numbers.
         figures: The plots' file type, or None for no plots.
     """
     from cafe_adapters.reporting.files import write_files
 
-    return write_files(Facts(source, criterion, options), Path(folder), format, figures)
+    facts = Facts(source, criterion, options, every_row=format == "csv")
+    return write_files(facts, Path(folder), format, figures)

@@ -76,7 +76,7 @@ def _winner(facts: ScoreFacts) -> Iterator[str]:
     sentence = f"{subject} {_scores(facts, best)}"
     mean, corrected = map(facts.scale.score, (selection.mean, selection.corrected))
     if mean == corrected:
-        yield f"{sentence}, which holds after allowing for its having been picked as the winner."
+        yield f"{sentence}, even allowing for the luck of picking a winner."
     else:
         yield f"{sentence}; expect {corrected} on new items, since picking a winner flatters it."
     if selection.predicted:
@@ -87,7 +87,7 @@ def _winner(facts: ScoreFacts) -> Iterator[str]:
     if len(rivals) == 1:
         yield f"It cannot be told from {rivals.pop()}."
     elif rivals:
-        others = len(facts.best_set) - 1
+        others = sum(row["in_best_set"] for row in facts.ranking.rows) - 1
         yield f"It cannot be told from {others:,} others, which with it form the best set."
     if safer := _better_on_average(facts):
         yield f"Over all configurations {facts.label(safer)} does better, so that is the safer bet."

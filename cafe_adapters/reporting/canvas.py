@@ -23,7 +23,7 @@ WIDTH = 9.0  # inches, as are all lengths here
 _SIZE = 9
 _LETTER = LETTER_WIDTH * _SIZE / 72
 _ROW, _TOP, _BOTTOM, _RIGHT = 0.25, 0.4, 0.55, 0.3
-_LONGEST_LABEL = 58
+LONGEST_LABEL, _SHORTEST_PART = 64, 5
 _OTHER_SCRIPTS = (
     "Noto Sans CJK SC", "Noto Sans CJK JP", "Arial Unicode MS", "Microsoft YaHei", "Malgun Gothic",
     "Noto Sans Devanagari", "Noto Sans Thai", "Nirmala UI",
@@ -32,7 +32,7 @@ _OTHER_SCRIPTS = (
 
 def row_chart(title: str, labels: Sequence[str], panels: int = 1) -> tuple[Figure, list[Axes]]:
     """Panels with a labelled row at each of y = 0, 1, … from the top."""
-    labels = [fit(label, _LONGEST_LABEL) for label in labels]
+    labels = [fit(label, LONGEST_LABEL) for label in labels]
     left = 0.25 + _LETTER * max(map(cell_len, labels))
     height = _ROW * (len(labels) + 0.4)
     figure, axes = _figure(title, panels, height, left=left, between=0.4)
@@ -113,6 +113,15 @@ def dot(strong: bool, marker: str = "o", size: float = 6) -> dict[str, Any]:
 def fit(text: str, columns: int) -> str:
     text = clean(text)
     return shorten(text, max(3, columns * len(text) // max(cell_len(text), 1)))
+
+
+def fit_together(parts: Sequence[str], columns: int) -> list[str]:
+    """Cut the longest parts until all fit, so that no part is lost whole."""
+    lengths = [cell_len(part) for part in parts]
+    most = min(max(lengths, default=0), columns)
+    while most > _SHORTEST_PART and sum(min(length, most) for length in lengths) > columns:
+        most -= 1
+    return [fit(part, most) for part in parts]
 
 
 def _figure(

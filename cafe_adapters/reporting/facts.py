@@ -1,7 +1,10 @@
 """Everything that a report draws on, gathered once from a run or a bare analysis."""
 
+import math
+import re
 from collections.abc import Iterable, Mapping
 from functools import cached_property
+from itertools import product
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pandas as pd
@@ -11,6 +14,7 @@ from cafe_adapters.analysis.columns import key, texts
 from cafe_adapters.analysis.intervals import ALPHA
 from cafe_adapters.analysis.sizing import unsettled
 from cafe_adapters.errors import InputError
+from cafe_adapters.reporting.folding import Folded, fold, same, worth_saving
 from cafe_adapters.reporting.run_facts import RunFacts
 
 if TYPE_CHECKING:
@@ -21,7 +25,9 @@ Source: TypeAlias = "Result | Analysis"
 Row: TypeAlias = dict[Any, Any]
 Levels: TypeAlias = Mapping[str, Any]
 
-LONGEST_NAME = 60
+LONGEST_NAME, _BRIEF = 60, 18
+_PATH = re.compile(r"(?=.{19})(?:[\w.:@-]+/)+([\w.:@-]+)")
+_SHOWN = ("mean", "low", "high", "items", "in_best_set", "eligible", "predicted", "within_budget")
 
 
 class Facts:
@@ -31,9 +37,17 @@ class Facts:
         run: What only a stored run knows: failures, spending, stages and raters.
         scores: What the analysis found. None while no answer has a score.
         others: The run's other criteria that have scores, by name.
+        every_row: Whether tables keep the rows that repeat others, as a program wants them to.
     """
 
-    def __init__(self, source: Source, criterion: str | None, options: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        source: Source,
+        criterion: str | None,
+        options: dict[str, Any],
+        *,
+        every_row: bool = False,
+    ) -> None:
         self.run: RunFacts | None = None
         self.scores: ScoreFacts | None = None
         if isinstance(source, Analysis):
@@ -42,11 +56,12 @@ class Facts:
                     f"{given[0]}= applies to a study's Result. This Analysis is already made: "
                     "give options to ca.analyze."
                 )
-            self.scores = ScoreFacts(source, None)
+            self.scores = ScoreFacts(source, None, every_row=every_row)
         elif hasattr(source, "record"):
             self.run = RunFacts(source, criterion)
             if self.run.has_scores:
-                self.scores = ScoreFacts(source.analyze(criterion, **options), self.run)
+                analysis = source.analyze(criterion, **options)
+                self.scores = ScoreFacts(analysis, self.run, every_row=every_row)
         else:
             raise InputError(
                 f"A report needs a Result or an Analysis, not {type(source).__name__}."
@@ -81,12 +96,17 @@ class Facts:
 class ScoreFacts:
     """An analysis as rows, less any claim about a factor that never reached the system."""
 
-    def __init__(self, analysis: Analysis, run: RunFacts | None) -> None:
-        self.analysis, self.run = analysis, run
+    def __init__(
+        self, analysis: Analysis, run: RunFacts | None, *, every_row: bool = False
+    ) -> None:
+        self.analysis, self.run, self.every_row = analysis, run, every_row
         self.unreached = run.unreached if run else []
         self.all_equal, self.scale = analysis.all_equal, analysis.style
         self.terms = self._about_reached(analysis.terms, "factors")
-        self.configurations = rows(analysis.configurations)
+        self.configurations = [
+            {**row, "rank": rank if row["eligible"] else math.nan}
+            for rank, row in enumerate(rows(analysis.configurations), 1)
+        ]
         self._names = {name: _short_names(levels) for name, levels in analysis.factors.items()}
 
     @cached_property
@@ -109,9 +129,45 @@ class ScoreFacts:
         return self._about_reached(self.analysis.contrasts, "factor")
 
     @cached_property
+    def shown_terms(self) -> list[Row]:
+        """The terms, less those of a factor that the ranking leaves out."""
+        return [t for t in self.terms if set(t["factors"]).isdisjoint(self.ranking.left_out)]
+
+    @cached_property
     def coefficients(self) -> list[Row]:
-        shown = {term["term"] for term in self.terms}
-        return [row for row in rows(self.analysis.coefficients) if row["term"] in shown]
+        """Those of `shown_terms`, each with the `levels` that its name is made of."""
+        levels = {}
+        for term in self.shown_terms:
+            own = [self.analysis.factors[name] for name in term["factors"]]
+            for chosen, written in zip(product(*own), product(*map(texts, own)), strict=True):
+                name = ":".join(map("{}={}".format, term["factors"], written))
+                levels[term["term"], name] = dict(zip(term["factors"], chosen, strict=True))
+        found = ((row, (row["term"], row["name"])) for row in rows(self.analysis.coefficients))
+        return [{**row, "levels": levels[at]} for row, at in found if at in levels]
+
+    @cached_property
+    def ranking(self) -> Folded:
+        """The configurations, less any factor that changed no score, cost or latency."""
+
+        def alike(one: Row, other: Row) -> bool:
+            return same(one, other, _SHOWN) and not self.differ_in_expense([one, other])
+
+        inert = [row["factor"] for row in self.unsettled if row["status"] == "identical"]
+        factors = {name: self.analysis.factors[name] for name in inert if not self.every_row}
+        folded = fold(self.configurations, factors, alike)
+        return folded if len(folded.groups) > 1 else fold(self.configurations, {}, alike)
+
+    def differ_in_expense(self, found: list[Row]) -> bool:
+        """Whether they differ in cost at all, or in latency by more than a clock's noise."""
+        costs, times = (
+            [row[name] for row in found if not math.isnan(row[name])] or [0]
+            for name in ("cost", "latency")
+        )
+        if not math.isclose(max(costs), min(costs)):
+            return True
+        if self.run is None:  # the unit is unknown
+            return not math.isclose(max(times), min(times))
+        return worth_saving("latency", max(times), min(times))
 
     @cached_property
     def unsettled(self) -> list[Row]:
@@ -154,11 +210,33 @@ class ScoreFacts:
         """A level's short name, which no other level of the factor has."""
         return self._names[factor].get(key(level)) or wording.clean(level)
 
+    def brief(self, factor: str, level: Any) -> str:
+        """A level for a plot. Long ones lose the path or the opening words that they share."""
+        return self._briefs[factor][key(level)]
+
+    def brief_factor(self, factor: str) -> str:
+        """A factor for a plot. A long one loses its path, unless another ends the same."""
+        endings = [name.rpartition(".")[2] for name in self.analysis.factors]
+        own = factor.rpartition(".")[2]
+        return own if len(factor) > _BRIEF and own and endings.count(own) == 1 else factor
+
+    def quoted(self, factor: str, level: Any) -> str:
+        """`level` for a sentence, in which its own punctuation would mislead."""
+        name = self.level(factor, level)
+        return f"“{name}”" if re.search(r"[,.;:?!] ", name) else name
+
     def label(self, levels: Levels, only: Iterable[str] | None = None) -> str:
         """`a=1, b=x`, for all factors or `only` some."""
         names = levels if only is None else only
-        pairs = (f"{name}={self.level(name, levels[name])}" for name in names)
+        pairs = (f"{name}={self.quoted(name, levels[name])}" for name in names)
         return ", ".join(pairs) or "the system"
+
+    @cached_property
+    def _briefs(self) -> dict[str, dict[Any, str]]:
+        return {
+            factor: dict(zip(names, _brief_names(list(names.values())), strict=True))
+            for factor, names in self._names.items()
+        }
 
     @cached_property
     def _by_levels(self) -> dict[Any, Row]:
@@ -176,6 +254,17 @@ class ScoreFacts:
 
 def rows(table: pd.DataFrame) -> list[Row]:
     return table.to_dict("records")
+
+
+def _brief_names(names: list[str]) -> list[str]:
+    if max(map(len, names)) <= _BRIEF:
+        return names
+    words = [name.split(" ") for name in names]
+    differ = (at for at, each in enumerate(zip(*words, strict=False)) if len(set(each)) > 1)
+    if shared := next(differ, 0):
+        return ["…" + " ".join(each[shared:]) for each in words]
+    endings = [found[1] if (found := _PATH.fullmatch(name)) else name for name in names]
+    return endings if len(set(endings)) == len(names) else names
 
 
 def _short_names(levels: list[Any]) -> dict[Any, str]:

@@ -10,31 +10,13 @@ from pathlib import Path
 from cafe_adapters.analysis.wording import clean
 from cafe_adapters.errors import InputError, suggest
 from cafe_adapters.files.cells import reads_as_formula
+from cafe_adapters.reporting import latex
 from cafe_adapters.reporting.blocks import Table
 from cafe_adapters.reporting.facts import Facts
 from cafe_adapters.reporting.outline import outline
 from cafe_adapters.reporting.summary import summarise
 
 _IMAGES = ("png", "svg", "pdf")
-_LATEX = str.maketrans(
-    {
-        **{mark: f"\\{mark}" for mark in "&%$#_{}"},
-        # After a line break, a bracket or a star would be read as its argument.
-        **{mark: f"{{{mark}}}" for mark in "[]*"},
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        "α": r"$\alpha$",
-        "η": r"$\eta$",
-        "²": r"\textsuperscript{2}",
-        "×": r"$\times$",
-        "∞": r"$\infty$",
-        "\ufffd": "?",
-    }
-)
 
 
 def write_files(facts: Facts, folder: Path, format: str, figures: str | None) -> list[Path]:
@@ -61,12 +43,12 @@ def escape_markdown(text: str) -> str:
 
 
 def _texts(facts: Facts, format: str) -> Iterator[tuple[str, bytes]]:
-    suffix, write_table, prose_suffix, escape = _FORMATS[format]
+    suffix, write_table, prose_suffix, write_prose = _FORMATS[format]
     sections = outline(facts)
     remarks = [sentence for section in sections for sentence in section.sentences]
     for name, sentences in (("conclusion", summarise(facts).sentences), ("notes", remarks)):
         if sentences:
-            yield f"{name}.{prose_suffix}", ("\n\n".join(map(escape, sentences)) + "\n").encode()
+            yield f"{name}.{prose_suffix}", write_prose("\n\n".join(sentences) + "\n").encode()
     for section in sections:
         for table in section.tables:
             yield f"{table.name}.{suffix}", write_table(table).encode()
@@ -87,28 +69,12 @@ def _images(facts: Facts, kind: str) -> Iterator[tuple[str, bytes]]:
 
 def _markdown(table: Table) -> str:
     def line(cells: Iterable[str]) -> str:
-        return f"| {' | '.join(cells)} |\n"
+        return f"| {' | '.join(map(escape_markdown, cells))} |\n"
 
-    titles, *rows = _escaped(table, escape_markdown)
+    titles = [column.title for column in table.columns]
     rule = ("---:" if column.numeric else "---" for column in table.columns)
     caption = f"\n{escape_markdown(table.caption)}\n" if table.caption else ""
-    return "".join(map(line, [titles, rule, *rows])) + caption
-
-
-def _latex(table: Table) -> str:
-    titles, *rows = (" & ".join(row) + r" \\" for row in _escaped(table, _escape_latex))
-    sides = "".join("r" if column.numeric else "l" for column in table.columns)
-    lines = [rf"\begin{{tabular}}{{{sides}}}", r"\toprule", titles, r"\midrule", *rows]
-    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
-
-
-def _escape_latex(text: str) -> str:
-    return text.translate(_LATEX)
-
-
-def _escaped(table: Table, escape: Callable[[str], str]) -> list[list[str]]:
-    titles = [column.title for column in table.columns]
-    return [list(map(escape, row)) for row in (titles, *table.rows)]
+    return "".join(map(line, [titles, rule, *table.rows])) + caption
 
 
 def _csv(table: Table) -> str:
@@ -128,9 +94,9 @@ def _csv_cell(value: object) -> object:
     return "" if isinstance(value, float) and math.isnan(value) else value
 
 
-# The suffix and writer of a table, then the suffix and escape of prose.
+# The suffix and writer of a table, then those of prose.
 _FORMATS: dict[str, tuple[str, Callable[[Table], str], str, Callable[[str], str]]] = {
     "markdown": ("md", _markdown, "md", escape_markdown),
     "csv": ("csv", _csv, "txt", str),
-    "latex": ("tex", _latex, "tex", _escape_latex),
+    "latex": ("tex", latex.table, "tex", latex.prose),
 }

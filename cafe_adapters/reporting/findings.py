@@ -1,8 +1,10 @@
 """Sentences on the factors: which matter, how they interact, and which made no difference."""
 
 import math
+import re
 from collections.abc import Iterator
 from itertools import combinations
+from typing import Any
 
 from cafe_adapters.analysis.columns import key
 from cafe_adapters.analysis.intervals import ALPHA
@@ -72,7 +74,7 @@ def _main_effect(facts: ScoreFacts, term: Row, *, first: bool) -> str:
         opening = f"{factor} {verb} ({percent(term['share'])}{explained})"
     pairs = [row for row in facts.contrasts if row["factor"] == factor]
     widest = max(pairs, key=lambda row: abs(row["difference"]))
-    ahead, behind = (facts.label({factor: widest[side]}) for side in ("level", "versus"))
+    ahead, behind = _rivals(facts, factor, widest["level"], widest["versus"])
     low, high = widest["low"], widest["high"]
     if widest["difference"] < 0:
         ahead, behind, low, high = behind, ahead, -high, -low
@@ -80,6 +82,14 @@ def _main_effect(facts: ScoreFacts, term: Row, *, first: bool) -> str:
         f"{opening}: {ahead} beats {behind} by {scale.points(abs(widest['difference']))} "
         f"({between(low, high, scale.gap)}; {p_clause(term['p_adjusted'])}).{_aliases(term)}"
     )
+
+
+def _rivals(facts: ScoreFacts, factor: str, *levels: Any) -> list[str]:
+    """Levels of a factor that was just named. Names speak for themselves; `3` and `on` do not."""
+    names = [facts.quoted(factor, level) for level in levels]
+    if all(re.match(r"[^\W\d].{2}|“", name) for name in names):
+        return names
+    return [f"{factor}={name}" for name in names]
 
 
 def _interaction(facts: ScoreFacts, term: Row) -> str:
@@ -95,7 +105,7 @@ def _interaction(facts: ScoreFacts, term: Row) -> str:
     found = []
     for one, other in combinations(levels[:_MOST_LEVELS], 2):
         gaps = [
-            (cells[key(one), key(at)] - cells[key(other), key(at)], facts.level(context, at))
+            (cells[key(one), key(at)] - cells[key(other), key(at)], facts.quoted(context, at))
             for at in settings
             if (key(one), key(at)) in cells and (key(other), key(at)) in cells
         ]
@@ -111,7 +121,7 @@ def _interaction(facts: ScoreFacts, term: Row) -> str:
     points = facts.scale.points
     elsewhere = f"{'leads' if least > 0 else 'trails'} by {points(abs(least))}"
     return (
-        f"{opening}: {facts.label({factor: one})} leads {facts.label({factor: other})} by "
+        f"{opening}: {' leads '.join(_rivals(facts, factor, one, other))} by "
         f"{points(most)} when {context}={here}, and "
         f"{'ties' if abs(least) < 1e-9 * most else elsewhere} when {context}={there}."
         f"{_aliases(term)}"

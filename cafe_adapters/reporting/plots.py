@@ -12,7 +12,6 @@ from cafe_adapters.analysis.wording import UNKNOWN, dollars, p_clause, percent, 
 from cafe_adapters.reporting import canvas
 from cafe_adapters.reporting.canvas import BLUE, GREY, INK, SERIES, dot, name_axis, write
 from cafe_adapters.reporting.facts import Facts, Row, ScoreFacts, rows
-from cafe_adapters.reporting.findings import term_name
 from cafe_adapters.reporting.ranking_plots import pareto, ranking, score_axis
 from cafe_adapters.reporting.run_facts import RunFacts
 
@@ -37,7 +36,8 @@ def attribution(facts: ScoreFacts) -> Figure | None:
         return None
     title = "Share of what the factors explain" + _part(terms, "largest")
     terms = terms[:_MOST_ROWS]
-    figure, [ax] = canvas.row_chart(title, list(map(term_name, terms)))
+    names = [" × ".join(map(facts.brief_factor, term["factors"])) for term in terms]
+    figure, [ax] = canvas.row_chart(title, names)
     for y, term in enumerate(terms):
         real = term["p_adjusted"] < ALPHA
         ax.barh(y, term["share"], 0.68, color=BLUE if real else GREY)
@@ -54,7 +54,7 @@ def attribution(facts: ScoreFacts) -> Figure | None:
 def differences(facts: ScoreFacts) -> Figure | None:
     found = []
     for row in facts.contrasts:
-        ahead, behind = (facts.level(row["factor"], row[side]) for side in ("level", "versus"))
+        ahead, behind = (facts.brief(row["factor"], row[side]) for side in ("level", "versus"))
         if row["difference"] < 0:
             ahead, behind = behind, ahead
             row = {
@@ -65,22 +65,31 @@ def differences(facts: ScoreFacts) -> Figure | None:
             }
         # Blue must agree with the conclusion, whose test allows for all the terms.
         real = row["p_adjusted"] < ALPHA and row["factor"] in facts.active
-        found.append({**row, "name": f"{row['factor']}: {ahead} over {behind}", "real": real})
+        name = _filled("{}: {} over {}", [facts.brief_factor(row["factor"]), ahead, behind])
+        found.append({**row, "name": name, "real": real})
     unit = "percentage points" if facts.scale.is_rate else "score"
-    axis = f"Difference in {unit}, with its 95% interval"
+    axis = f"Difference in {unit}; 95% interval, not adjusted"
     return _forest("Differences between levels", found, "difference", axis, facts.scale.gap)
 
 
 def coefficients(facts: ScoreFacts) -> Figure | None:
+    def name(levels: Row) -> str:
+        pairs = [(facts.brief_factor(n), facts.brief(n, level)) for n, level in levels.items()]
+        return _filled(" × ".join(["{}={}"] * len(pairs)), [part for p in pairs for part in p])
+
     real = {term["term"] for term in facts.real}
     found = [
-        {**row, "real": row["p"] < ALPHA and row["term"] in real}
+        {**row, "name": name(row["levels"]), "real": row["p"] < ALPHA and row["term"] in real}
         for row in facts.coefficients
         if math.isfinite(row["estimate"])
     ]
     unit = "Score" if facts.analysis.scale == "numeric" else "Log-odds"
     axis = f"{unit} against the first levels, with 95% intervals"
     return _forest("The model's coefficients", found, "estimate", axis, "{:zg}".format)
+
+
+def _filled(template: str, parts: list[str], columns: int = canvas.LONGEST_LABEL) -> str:
+    return template.format(*canvas.fit_together(parts, columns - len(template.replace("{}", ""))))
 
 
 def _forest(
@@ -107,7 +116,9 @@ def _forest(
 def interactions(facts: ScoreFacts) -> Figure | None:
     sizes = {name: len(levels) for name, levels in facts.analysis.factors.items()}
     panels = []
-    for term in sorted(facts.terms, key=lambda term: (term not in facts.real, -term["share"])):
+    for term in sorted(
+        facts.shown_terms, key=lambda term: (term not in facts.real, -term["share"])
+    ):
         if len(term["factors"]) == 2:
             across, lines = sorted(term["factors"], key=lambda name: -sizes[name])
             if sizes[across] <= _MOST_TICKS and sizes[lines] <= len(SERIES):
@@ -140,11 +151,12 @@ def _interaction(
             lows, highs = ([row[end] for row in own] for end in ("low", "high"))
             ax.vlines(xs, lows, highs, color=colour, linewidth=1, alpha=0.6)
             [line] = ax.plot(xs, [row["mean"] for row in own], color=colour, marker=marker, ms=5)
-            entries.append((line, canvas.fit(f"{lines}={facts.level(lines, level)}", letters - 4)))
+            parts = [facts.brief_factor(lines), facts.brief(lines, level)]
+            entries.append((line, _filled("{}={}", parts, letters - 4)))
     canvas.legend(ax, entries)
-    canvas.name_ticks(ax, [facts.level(across, level) for level in levels[across]], letters)
+    canvas.name_ticks(ax, [facts.brief(across, level) for level in levels[across]], letters)
     verdict = "real interaction" if term in facts.real else "no detectable interaction"
-    name_axis(ax.xaxis, f"{canvas.fit(across, letters - 24)} ({verdict})")
+    name_axis(ax.xaxis, f"{canvas.fit(facts.brief_factor(across), letters - 24)} ({verdict})")
 
 
 def stages(run: RunFacts) -> Figure | None:

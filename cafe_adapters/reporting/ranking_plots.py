@@ -14,6 +14,7 @@ from cafe_adapters.reporting.facts import Row, ScoreFacts
 
 _MOST_NAMED = 32
 _MOST_NUMBERED = 12
+_NAME = canvas.LONGEST_LABEL - len(" (#999)")
 
 
 def score_axis(axis: Axis, facts: ScoreFacts, *, named: bool = True, suffix: str = "") -> None:
@@ -27,7 +28,7 @@ def score_axis(axis: Axis, facts: ScoreFacts, *, named: bool = True, suffix: str
 
 
 def ranking(facts: ScoreFacts) -> Figure | None:
-    found = [row for row in facts.configurations if row["eligible"]]
+    found = [row for row in facts.ranking.rows if row["eligible"]]
     if len(found) < 2 or not facts.can_ship:
         return None
     if len(found) > _MOST_NAMED:
@@ -35,13 +36,15 @@ def ranking(facts: ScoreFacts) -> Figure | None:
         score_axis(ax.yaxis, facts)
         name_axis(ax.xaxis, "Rank (# in the table). Lines are 95% intervals.")
         ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
-        ax.set_xlim(0.1, len(found) + 1)
+        ax.set_xlim(0.1, found[-1]["rank"] + 1)
     else:
+        factors = [name for name in facts.analysis.factors if name not in facts.ranking.left_out]
         names = [
-            f"{' · '.join(facts.level(*pair) for pair in row['levels'].items())} (#{rank})"
-            for rank, row in enumerate(found, 1)
+            _joined([facts.brief(name, row["levels"][name]) for name in factors], _NAME)
+            + f" (#{row['rank']})"
+            for row in found
         ]
-        title = canvas.fit(f"Ranking by {' · '.join(facts.analysis.factors)}", 52)
+        title = f"Ranking by {_joined(list(map(facts.brief_factor, factors)), 48)}"
         figure, [ax] = canvas.row_chart(title, names)
         score_axis(ax.xaxis, facts, suffix=", with its 95% interval")
     entries = []
@@ -56,24 +59,26 @@ def ranking(facts: ScoreFacts) -> Figure | None:
         if at:
             own, style = [found[each] for each in at], dot(member, "D" if predicted else "o")
             if len(found) > _MOST_NAMED:
-                entries.append((_upright(ax, [each + 1 for each in at], own, style), label))
+                entries.append((_upright(ax, own, style), label))
             else:
                 entries.append((canvas.intervals(ax, at, own, "mean", **style), label))
     canvas.legend(ax, entries, across=True)
     return figure
 
 
-def _upright(ax: Axes, ranks: list[int], found: list[Row], style: Row) -> object:
-    lows, highs = ([row[end] for row in found] for end in ("low", "high"))
+def _joined(parts: list[str], columns: int) -> str:
+    return canvas.fit(" · ".join(canvas.fit_together(parts, columns - 3 * len(parts) + 3)), columns)
+
+
+def _upright(ax: Axes, found: list[Row], style: Row) -> object:
+    ranks, lows, highs = ([row[name] for row in found] for name in ("rank", "low", "high"))
     ax.vlines(ranks, lows, highs, color=style["color"], linewidth=0.8, alpha=0.5)
     means = [row["mean"] for row in found]
     return ax.plot(ranks, means, linestyle="", **{**style, "markersize": 3})[0]
 
 
 def pareto(facts: ScoreFacts) -> Figure | None:
-    ranked = [
-        {**row, "rank": rank} for rank, row in enumerate(facts.configurations, 1) if row["eligible"]
-    ]
+    ranked = [row for row in facts.ranking.rows if row["eligible"]]
     known = {n: [row for row in ranked if not math.isnan(row[n])] for n in ("cost", "latency")}
     panels = {n: found for n, found in known.items() if len({row[n] for row in found}) > 1}
     if not panels or not facts.can_ship:

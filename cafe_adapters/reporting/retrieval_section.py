@@ -1,70 +1,132 @@
 """The section on retrieval against generation, and its sentence in the conclusion."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from cafe_adapters.analysis.wording import between, decimal, percent, whole
-from cafe_adapters.reporting.blocks import Column, Section, Table, numbers, words
-from cafe_adapters.reporting.facts import Facts, Row, rows
-from cafe_adapters.reporting.score_sections import configuration_columns
+from cafe_adapters.phrases import levels_text
+from cafe_adapters.reporting.blocks import Column, Section, Table, interval, numbers, words
+from cafe_adapters.reporting.facts import Facts, Row, ScoreFacts, rows
+from cafe_adapters.reporting.folding import fold, same
+from cafe_adapters.reporting.run_facts import RunFacts
+from cafe_adapters.reporting.score_sections import by_configuration
+
+if TYPE_CHECKING:
+    from cafe_adapters.analysis.diagnosis import Diagnosis
 
 _TITLE = "Retrieval and generation"
+_STAGES = {"retrieval": "Retrieval", "generation": "Generation"}
 _MEASURES = {"recall": "Recall", "mrr": "MRR", "ndcg": "nDCG"}
+_FAULTS = {
+    "retrieval_fault": "Retrieval's fault",
+    "generation_fault": "Generation's fault",
+    "right_without_evidence": "Right without evidence",
+    "failed": "Errors",
+}
+_REFUSALS = {
+    "correct_refusals": "Correct refusals",
+    "fabrications": "Fabrications",
+    "false_refusals": "False refusals",
+}
 
 
 def stage_to_fix(facts: Facts) -> Iterator[str]:
     if (found := facts.diagnosis) and found.advice and facts.scores:
-        several = len(facts.scores.configurations) > 1
-        opening = f"With {facts.scores.label(found.best)}, {found.advice[0].lower()}"
-        yield opening + found.advice[1:] if several else found.advice
+        yield _about_best(facts, found, found.advice)
 
 
 def diagnosis(facts: Facts) -> Section:
     if (found := facts.diagnosis) is None:
         return Section(_TITLE)
+    tables = [_headroom(facts, found), *_gold(facts)]
 
-    def leading(table: pd.DataFrame) -> tuple[list[Row], list[Column]]:
-        own = rows(table)
-        if facts.scores:
-            return own, list(configuration_columns(facts.scores, own))
-        return own, [words("Configuration", (row["label"] for row in own))]
-
-    own, columns = leading(found.headroom)
-    columns += [_figure(name.title(), own, name, _points) for name in ("retrieval", "generation")]
-    columns.append(words("Fix first", (row["fix_first"] for row in own)))
-    caption = f"Points in 100 of {found.criterion} that making only this stage perfect would gain."
-    if estimated := sum(row["source"] == "estimated" for row in own):
-        caption += " Retrieval's is an estimate."
-        if estimated < len(own):
-            caption = caption.removesuffix(".") + " where there was no gold-context run."
-    tables = [Table("headroom", "Headroom", columns, caption)]
-
-    own, columns = leading(found.failures)
-    titles = {
-        "retrieval_fault": "Retrieval's fault",
-        "generation_fault": "Generation's fault",
-        "right_without_evidence": "Right without evidence",
-        "failed": "Errors",
-    }
-    columns += [_figure(title, own, name, percent) for name, title in titles.items()]
-    caption = "Shares of all answers. A wrong one is retrieval's fault if it lacked a gold passage."
+    _, columns, caption = _figures(facts, found.failures, _FAULTS, percent)
+    caption += (
+        "Shares of all answers. A wrong one is retrieval's fault if it lacked a gold passage."
+    )
     tables.append(Table("faults", "Whose fault", columns, caption, in_text=False))
 
-    own, columns = leading(found.retrieval)
-    columns += [_figure(title, own, name, decimal) for name, title in _MEASURES.items()]
-    tables.append(Table("retrieval", "Retrieval", columns, in_text=found.headroom.empty))
+    _, columns, caption = _figures(facts, found.retrieval, _MEASURES, decimal)
+    tables.append(Table("retrieval", "Retrieval", columns, caption.strip()))
 
-    own, columns = leading(found.refusals)
-    for name in ("correct_refusals", "fabrications", "false_refusals"):
-        columns.append(_figure(name.replace("_", " ").capitalize(), own, name, percent))
+    own, columns, caption = _figures(facts, found.refusals, _REFUSALS, percent, "unanswerable")
     columns.append(numbers("Unanswerable", own, "unanswerable", whole))
-    tables.append(Table("refusals", "Refusals", columns))
+    tables.append(Table("refusals", "Refusals", columns, caption.strip()))
 
-    sentences = list(found.findings)
-    if sentences and max(len(table.rows) for table in tables) > 1:
-        sentences[0] = f"In the first configuration below: {sentences[0]}"
+    sentences = [_about_best(facts, found, " ".join(found.findings))] if found.findings else []
     return Section(_TITLE, tables, [*sentences, *found.notes])
+
+
+def _about_best(facts: Facts, found: "Diagnosis", text: str) -> str:
+    if facts.run is None or len(facts.run.levels) == 1 or not found.best:
+        return text
+    label = levels_text(found.best)
+    if scores := facts.scores:
+        idle = {name: scores.analysis.factors[name] for name in scores.ranking.left_out}
+        for table in (found.headroom, found.failures, found.retrieval, found.refusals):
+            if len(table):
+                alike = partial(same, names=table.select_dtypes(float).columns)
+                idle = {name: idle[name] for name in fold(rows(table), idle, alike).left_out}
+        label = scores.label(found.best, [name for name in found.best if name not in idle])
+    return f"With {label}, {text[0].lower()}{text[1:]}"
+
+
+def _headroom(facts: Facts, found: "Diagnosis") -> Table:
+    own, columns, caption = _figures(facts, found.headroom, _STAGES, _points, "fix_first", "source")
+    columns.append(words("Fix first", map(_fix_first, own)))
+    caption += f"Points in 100 of {found.criterion} that making only this stage perfect would gain."
+    if estimated := sum(row["source"] == "estimated" for row in own):
+        where = " where there was no gold-context run" * (estimated < len(own))
+        caption += f" Retrieval's is an estimate{where}."
+    return Table("headroom", "Headroom", columns, caption)
+
+
+def _fix_first(row: Row) -> str:
+    """The estimate leans towards retrieval, so it cannot establish that."""
+    leans = row["fix_first"] == "retrieval" and row["source"] == "estimated"
+    return "perhaps " * (leans and row["retrieval"] > 0) + str(row["fix_first"])
+
+
+def _gold(facts: Facts) -> Iterator[Table]:
+    from cafe_adapters.diagnosis import took_gold
+
+    if not (facts.run and facts.run.result.gold and facts.scores and facts.diagnosis):
+        return
+    name = facts.diagnosis.criterion
+    run = RunFacts(facts.run.result.gold, name)
+    if name is None or not run.has_scores:
+        return
+    gold = ScoreFacts(run.result.analyze(name), run)
+    took = (gold.find(run.levels[at]) for at in took_gold(run.result))
+    found = sorted((row for row in took if row and row["eligible"]), key=lambda row: row["rank"])
+    own, columns, caption = by_configuration(facts.scores, found, ("mean", "low", "high"))
+    columns += [numbers("Score", own, "mean", gold.scale.score), interval(own, gold.scale.score)]
+    caption += f"The score on {name} if retrieval were perfect. None of these can be shipped."
+    yield Table("gold_context", "Given the gold passages", columns, caption)
+
+
+def _figures(
+    facts: Facts,
+    table: pd.DataFrame,
+    titles: dict[str, str],
+    show: Callable[[float], str],
+    *others: str,
+) -> tuple[list[Row], list[Column], str]:
+    """The rows to show; columns for their levels and for `titles`; and the start of a caption."""
+    own = rows(table)
+    if facts.scores:
+        shown = [name + end for name in titles for end in ("", "_low", "_high")]
+        own, columns, caption = by_configuration(facts.scores, own, [*shown, *others])
+    else:
+        columns, caption = [words("Configuration", (row["label"] for row in own))], ""
+    return (
+        own,
+        columns + [_figure(title, own, name, show) for name, title in titles.items()],
+        caption,
+    )
 
 
 def _figure(title: str, own: Sequence[Row], name: str, show: Callable[[float], str]) -> Column:

@@ -1,5 +1,6 @@
 """What a stored run knows besides its scores: failures, gaps, stages, raters and answers."""
 
+import re
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,11 @@ if TYPE_CHECKING:
     from cafe_adapters.result import Result
 
 _EXAMPLES = 8
+_WORD = re.compile(r"\w{4,}")  # longer than an HTTP status
+
+
+def _unless_id(word: re.Match[str]) -> str:
+    return "#" if sum(map(str.isdigit, word[0])) > 3 else word[0]
 
 
 class RunFacts:
@@ -95,18 +101,22 @@ class RunFacts:
 
     @cached_property
     def errors(self) -> list[dict[Any, Any]]:
-        """Each `error` of the system or a judge, with its `kind` and `count`, commonest first."""
+        """Each `error` of the system or a judge, with its `kind` and `count`, commonest first.
+
+        Errors that differ only in a long number or an id are one, quoted by the first of them.
+        """
         sources = {
             "failed answer": self.answers.loc[self.answers["status"] == "failed", "error"],
             "missing answer": self.answers.loc[self.answers["status"] == "missing", "error"],
             "missing verdict": self._verdicts["error"],
         }
-        found = [
-            {"kind": kind, "error": error, "count": number}
-            for kind, errors in sources.items()
-            for error, number in errors.value_counts().items()
-        ]
-        return sorted(found, key=lambda row: -row["count"])
+        found: dict[tuple[str, str], dict[str, Any]] = {}
+        for kind, errors in sources.items():
+            for error, number in errors.value_counts().items():
+                pattern = kind, _WORD.sub(_unless_id, str(error))
+                row = found.setdefault(pattern, {"kind": kind, "error": error, "count": 0})
+                row["count"] += number
+        return sorted(found.values(), key=lambda row: -row["count"])
 
     @cached_property
     def stages(self) -> list[dict[Any, Any]]:

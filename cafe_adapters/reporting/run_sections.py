@@ -15,8 +15,9 @@ from cafe_adapters.phrases import levels_text
 from cafe_adapters.reporting.blocks import Column, Section, Table, numbers, words
 from cafe_adapters.reporting.facts import ScoreFacts
 from cafe_adapters.reporting.run_facts import RunFacts
-from cafe_adapters.reporting.score_sections import configuration_columns
+from cafe_adapters.reporting.score_sections import by_configuration
 
+_OUTCOMES = ("answers", "failed", "missing", "answered_mean")
 _MOST_ERRORS = 5
 _LONGEST_ERROR = 300
 _LONGEST_ANSWER = 600
@@ -25,21 +26,23 @@ _LONGEST_ANSWER = 600
 def outcomes(run: RunFacts, scores: ScoreFacts | None) -> Section:
     """Failures by configuration. Before there are scores, this is all that can be compared."""
     found = run.outcomes if scores is None or run.total("failed") or run.total("missing") else []
-    counts = [
+    if scores:
+        found, columns, caption = by_configuration(scores, found, _OUTCOMES)
+    else:
+        labels = (levels_text(row["levels"]) or "the system" for row in found)
+        columns, caption = [words("Configuration", labels)], ""
+    columns += [
         numbers("Answers", found, "answers", whole),
         numbers("Failed", found, "failed", whole),
         numbers("Rate", found, "failure_rate", percent),
         numbers("Missing", found, "missing", whole),
     ]
     if scores:
-        columns = [*configuration_columns(scores, found), *counts]
         columns.append(numbers("Score if answered", found, "answered_mean", scores.scale.score))
     else:
-        labels = (levels_text(row["levels"]) for row in found)
-        columns = [words("Configuration", (label or "the system" for label in labels)), *counts]
         columns.append(numbers("Cost", found, "cost", dollars))
         columns.append(numbers("Latency", found, "latency", seconds))
-    caption = (
+    caption += (
         "A failed answer takes the lowest score. A missing one, such as after an exhausted rate "
         "limit, takes none."
     )

@@ -7,10 +7,7 @@ from cafe_adapters.analysis.columns import key
 from cafe_adapters.analysis.intervals import ALPHA, paired_difference
 from cafe_adapters.analysis.wording import percent
 from cafe_adapters.reporting.facts import Row, ScoreFacts
-
-# A saving is worth a sentence if it is this large a share, and for latency this many seconds.
-_LEAST_SHARE = 0.1
-_LEAST = {"cost": 0.0, "latency": 0.05}
+from cafe_adapters.reporting.folding import worth_saving
 
 
 def savings(facts: ScoreFacts) -> Iterator[str]:
@@ -27,9 +24,8 @@ def savings(facts: ScoreFacts) -> Iterator[str]:
         pick = min(near, key=lambda row: len(_changes(row, base)))
         if _is_real(facts, name, pick, base, len(known)):
             amounts = " against ".join(facts.expense(name, row[name]) for row in (pick, base))
-            gains = picks.setdefault(facts.label(pick["levels"], _changes(pick, base)), (pick, {}))[
-                1
-            ]
+            label = facts.label(pick["levels"], _changes(pick, base))
+            _, gains = picks.setdefault(label, (pick, {}))
             gains[word] = f"{percent(1 - pick[name] / base[name])} less {name} ({amounts})"
     for label, (pick, gains) in picks.items():
         yield (
@@ -47,7 +43,7 @@ def _changes(row: Row, base: Row) -> list[str]:
 
 
 def _is_real(facts: ScoreFacts, name: str, pick: Row, base: Row, among: int) -> bool:
-    if base[name] - pick[name] <= max(_LEAST_SHARE * base[name], _LEAST[name]):
+    if not worth_saving(name, base[name], pick[name]):
         return False
     dear, cheap = (facts.analysis.expense_by_item(name, row["levels"]) for row in (base, pick))
     gap = paired_difference(dear - cheap)

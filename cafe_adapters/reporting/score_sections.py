@@ -1,7 +1,7 @@
 """The sections that need only an analysis."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 
 from cafe_adapters.analysis.intervals import ALPHA
@@ -9,8 +9,10 @@ from cafe_adapters.analysis.wording import NOTHING, clean, decimal, listed, p_va
 from cafe_adapters.reporting.blocks import Column, Section, Table, interval, numbers, words
 from cafe_adapters.reporting.facts import Row, ScoreFacts, rows
 from cafe_adapters.reporting.findings import layers_differ, term_name
+from cafe_adapters.reporting.folding import fold, same
 
-_MOST_FACTOR_COLUMNS = 4
+# With more factors than this, and more characters, a configuration goes in one cell.
+_MOST_FACTOR_COLUMNS, _MOST_CHARACTERS = 4, 50
 
 
 def factors(facts: ScoreFacts) -> Section:
@@ -85,24 +87,28 @@ def levels(facts: ScoreFacts) -> Section:
 
 
 def configurations(facts: ScoreFacts) -> Section:
-    found, scale = facts.configurations, facts.scale
-    ranks = [{"rank": at if row["eligible"] else math.nan} for at, row in enumerate(found, 1)]
+    ranking, scale = facts.ranking, facts.scale
+    found = [
+        {**group[0], "pareto": any(row["pareto"] for row in group)} for group in ranking.groups
+    ]
     columns = [
-        numbers("#", ranks, "rank", whole),
-        *configuration_columns(facts, found),
+        numbers("#", found, "rank", whole),
+        *_factor_columns(facts, found, ranking.left_out),
         numbers("Score", found, "mean", scale.score),
         interval(found, scale.score),
     ]
     expenses = [n for n in ("cost", "latency") if any(not math.isnan(row[n]) for row in found)]
     columns += [numbers(n.title(), found, n, partial(facts.expense, n)) for n in expenses]
-    caption = f"{listed(expenses).capitalize()}: the mean per answer. " * bool(expenses)
+    caption = _left_out(ranking.left_out, "changed no score")
+    caption += f"{listed(expenses).capitalize()}: the mean per answer. " * bool(expenses)
     caption += "Cost is unknown. " * (facts.run is not None and "cost" not in expenses)
     marked: list[int] = []
     if len(found) > 1 and facts.can_ship:
-        columns.append(words("Status", (_status(row, pareto=bool(expenses)) for row in found)))
+        pareto = facts.differ_in_expense(found)  # or else noise in the timings would decide it
+        columns.append(words("Status", (_status(row, pareto=pareto) for row in found)))
         marked = [at for at, row in enumerate(found) if row["in_best_set"]]
         caption += "Best set: it cannot be told from the highest."
-        if expenses:
+        if pareto:
             caption += f" Pareto: no other is as good in {listed(['score', *expenses])} at once."
     table = Table("configurations", "Configurations", columns, caption.strip(), marked=marked)
     return Section("Configurations", [table], plots=["ranking", "pareto"])
@@ -126,7 +132,7 @@ def model(facts: ScoreFacts) -> Section:
     numeric = analysis.scale == "numeric"
     show = facts.scale.gap if numeric else decimal
     coefficients = [
-        words("Coefficient", (row["name"] for row in found)),
+        words("Coefficient", (_product(facts, row["levels"]) for row in found)),
         numbers("Estimate", found, "estimate", show),
         interval(found, show),
         numbers("p", found, "p", p_value),
@@ -136,9 +142,9 @@ def model(facts: ScoreFacts) -> Section:
         f"In {'score points' if numeric else 'log-odds'}, against each factor's first level. "
         "Classical p trusts the random intercept, as R does, and is often too small."
     )
-    sources = rows(analysis.variance_components)
+    sources = [row for row in rows(analysis.variance_components) if row["share"] != 0]
     components = [
-        words("Source", (row["source"] for row in sources)),
+        words("Source", (row["source"].replace(":", " × ") for row in sources)),
         numbers("SD", sources, "sd", facts.scale.points),
         numbers("Share", sources, "share", percent),
     ]
@@ -158,15 +164,37 @@ def model(facts: ScoreFacts) -> Section:
     return Section("Model", tables, [f"A {analysis.model}{engine}: {figures}."], ["coefficients"])
 
 
-def configuration_columns(facts: ScoreFacts, found: Sequence[Row]) -> list[Column]:
+def _product(facts: ScoreFacts, levels: Row) -> str:
+    return " × ".join(facts.label(levels, [name]) for name in levels)
+
+
+def by_configuration(
+    facts: ScoreFacts, found: Sequence[Row], figures: Collection[str]
+) -> tuple[list[Row], list[Column], str]:
+    """Rows without the factors that change none of `figures`; their names; a caption."""
+    factors = {} if facts.every_row else facts.analysis.factors
+    folded = fold(found, factors, partial(same, names=figures))
+    columns = _factor_columns(facts, folded.rows, folded.left_out)
+    return folded.rows, columns, _left_out(folded.left_out, "changed none of these figures")
+
+
+def _left_out(factors: Sequence[str], why: str) -> str:
+    whose = "its" if len(factors) == 1 else "their"
+    return f"{listed(factors)} {why}, so a row stands for all {whose} levels. " * bool(factors)
+
+
+def _factor_columns(
+    facts: ScoreFacts, found: Sequence[Row], left_out: Collection[str]
+) -> list[Column]:
     """A column per factor, or one for all of them where they are too many to fit."""
-    columns = [
-        words(name, (facts.level(name, row["levels"][name]) for row in found))
-        for name in facts.analysis.factors
-    ]
-    if len(columns) <= _MOST_FACTOR_COLUMNS:
+    names = [name for name in facts.analysis.factors if name not in left_out]
+    if left_out and not names:
+        return [words("Configuration", ["any"])]
+    columns = [words(n, (facts.level(n, row["levels"][n]) for row in found)) for n in names]
+    width = sum(2 + max(map(len, [column.title, *column.cells])) for column in columns)
+    if len(columns) <= _MOST_FACTOR_COLUMNS or width <= _MOST_CHARACTERS:
         return columns
-    labels = [clean(facts.label(row["levels"])) for row in found]
+    labels = [clean(facts.label(row["levels"], names)) for row in found]
     return [Column("Configuration", labels, {k: v for c in columns for k, v in c.data.items()})]
 
 

@@ -1,50 +1,59 @@
 """The report for a terminal."""
 
+import shutil
+import sys
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
-from rich.cells import cell_len, chop_cells
+from rich.cells import cell_len
 
 from cafe_adapters.analysis.wording import shorten
 from cafe_adapters.reporting.blocks import Table
 from cafe_adapters.reporting.facts import Facts
+from cafe_adapters.reporting.layout import GAP, Rows, column_widths, narrowest, wrap
 from cafe_adapters.reporting.outline import outline, subtitle
 from cafe_adapters.reporting.summary import summarise
 
-WIDTH = 100
+_NARROWEST, _PIPED, _WIDEST = 60, 100, 120
 _TOP, _BOTTOM = 12, 3
-_NARROWEST = 6
 _LONGEST_CELL = 400
-_GAP = "  "
+_INDENT = "    "
 
 
 def as_text(facts: Facts) -> str:
-    summary = summarise(facts)
+    summary, width = summarise(facts), _width()
     blocks = [
-        _wrap(f"{facts.title}: {subtitle(facts)}", WIDTH),
-        _wrap(" ".join(summary.advice), WIDTH),
-        _bullets(summary.findings, "- "),
-        _bullets(summary.caveats, "! "),
+        wrap(f"{facts.title}: {subtitle(facts)}", width),
+        wrap(" ".join(summary.advice), width),
+        _bullets(summary.findings, "- ", width),
+        _bullets(summary.caveats, "! ", width),
     ]
     for section in outline(facts, brief=True):
-        parts = [_bullets(section.sentences, "- ")] if section.sentences else []
+        parts = [_bullets(section.sentences, "- ", width)] if section.sentences else []
         for table in section.tables:
             if table.in_text:
-                parts.append([*[table.title] * (table.title != section.title), *_table(table)])
+                heading = [table.title] * (table.title != section.title)
+                parts.append([*heading, *_table(table, width)])
         if parts:
-            blocks += [[f"── {section.title} ".ljust(WIDTH, "─"), *parts[0]], *parts[1:]]
+            blocks += [[f"── {section.title} ".ljust(width, "─"), *parts[0]], *parts[1:]]
     return "\n\n".join("\n".join(lines) for lines in blocks if lines)
 
 
-def _bullets(sentences: Sequence[str], mark: str) -> list[str]:
+def _width() -> int:
+    if sys.stdout is None or not sys.stdout.isatty():
+        return _PIPED
+    return min(max(shutil.get_terminal_size().columns, _NARROWEST), _WIDEST)
+
+
+def _bullets(sentences: Sequence[str], mark: str, width: int) -> list[str]:
     return [
         (" " * len(mark) if at else mark) + line
         for sentence in sentences
-        for at, line in enumerate(_wrap(sentence, WIDTH - len(mark)))
+        for at, line in enumerate(wrap(sentence, width - len(mark)))
     ]
 
 
-def _table(table: Table) -> Iterator[str]:
+def _table(table: Table, width: int) -> Iterator[str]:
     rows = table.rows
     hidden = len(rows) - _TOP - _BOTTOM
     if hidden > 3:
@@ -52,57 +61,47 @@ def _table(table: Table) -> Iterator[str]:
     is_cut = any(len(cell) > _LONGEST_CELL for row in rows for cell in row)
     titles = tuple(column.title for column in table.columns)
     rows = [tuple(shorten(cell, _LONGEST_CELL) for cell in row) for row in (titles, *rows)]
-    numeric = [column.numeric for column in table.columns]
-    widths = _widths(rows, numeric)
-    for at, row in enumerate(rows):
+    for at, lines in enumerate(_lay_out(rows, [c.numeric for c in table.columns], width)):
         if hidden > 3 and at == _TOP + 1:
-            yield f"… {hidden:,} more rows, which the HTML report and the export have"
-        for line in zip_longest(*map(_wrap, row, widths), fillvalue=""):
-            yield _GAP.join(map(_pad, line, widths, numeric)).rstrip()
+            yield from wrap(f"… {hidden:,} more rows are in the HTML report and the export", width)
+        yield from lines
     if is_cut:
-        yield "Long text is cut here. The HTML report and the export have all of it."
+        yield from wrap(
+            "Long text is cut here, and whole in the HTML report and the export.", width
+        )
     if table.caption:
-        yield from _wrap(table.caption, WIDTH)
+        yield from wrap(table.caption, width)
 
 
-def _widths(rows: Sequence[Sequence[str]], numeric: Sequence[bool]) -> list[int]:
-    """Narrow the widest columns until the table fits. Words wrap, and numbers never do."""
-    columns = list(zip(*rows, strict=True))
-    widths = [min(WIDTH, max(map(cell_len, column))) for column in columns]
-    room = WIDTH - len(_GAP) * (len(widths) - 1)
-    for break_words in (False, True):
-        floors = [
-            _floor(column, is_number, break_words)
-            for column, is_number in zip(columns, numeric, strict=True)
+def _lay_out(rows: Rows, numeric: Sequence[bool], width: int) -> list[list[str]]:
+    """Each row's lines: a grid or, if that would mangle the names, the names above the figures."""
+    figures = [at for at, is_number in enumerate(numeric) if is_number and not all(numeric[:at])]
+    if len(figures) < 2:
+        return _grid(rows, numeric, column_widths(rows, numeric, width))
+    first = figures[0]
+    unbroken = [is_number or at > first for at, is_number in enumerate(numeric)]
+    rest = [row[first:] for row in rows]
+    below = _grid(rest, numeric[first:], column_widths(rest, numeric[first:], width - len(_INDENT)))
+    stacked = [
+        wrap(" · ".join(filter(None, row[:first])), width) + [_INDENT + line for line in lines]
+        for row, lines in zip(rows, below, strict=True)
+    ]
+    if sum(narrowest(rows, unbroken)) + len(GAP) * (len(numeric) - 1) > width:
+        return stacked
+    grid = _grid(rows, numeric, column_widths(rows, unbroken, width))
+    return min(grid, stacked, key=lambda layout: sum(map(len, layout)))
+
+
+def _grid(rows: Rows, numeric: Sequence[bool], widths: Sequence[int]) -> list[list[str]]:
+    return [
+        [
+            GAP.join(map(_pad, line, widths, numeric)).rstrip()
+            for line in zip_longest(*map(wrap, row, widths), fillvalue="")
         ]
-        while sum(widths) > room:
-            loose = [at for at, width in enumerate(widths) if width > floors[at]]
-            if not loose:
-                break
-            widths[max(loose, key=widths.__getitem__)] -= 1
-    return widths
-
-
-def _floor(column: Sequence[str], numeric: bool, break_words: bool) -> int:
-    if numeric:
-        return max(map(cell_len, [*column[0].split(), *column[1:]]))
-    words = [word for cell in column for word in cell.split()]
-    return _NARROWEST if break_words else max(map(cell_len, words), default=0)
+        for row in rows
+    ]
 
 
 def _pad(text: str, width: int, right: bool) -> str:
     space = " " * (width - cell_len(text))
     return space + text if right else text + space
-
-
-def _wrap(text: str, width: int) -> list[str]:
-    """As `textwrap`, but by the columns that characters fill: a Chinese one takes two."""
-    if cell_len(text) <= width:
-        return [text]
-    lines = [""]
-    for word in text.split():
-        if lines[-1] and cell_len(f"{lines[-1]} {word}") <= width:
-            lines[-1] += f" {word}"
-        else:
-            lines += chop_cells(word, width)
-    return lines[1:]

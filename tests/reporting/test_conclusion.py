@@ -34,7 +34,7 @@ def test_it_says_what_to_ship_then_what_matters_then_what_does_not():
     assert ship == "Ship model=large; polish is free to choose."
     assert score.startswith("It scores 90% (95% interval 7")
     assert "model matters most" in matters
-    assert "model=large beats model=small by 50 points" in matters
+    assert "large beats small by 50 points" in matters
     assert null.startswith("polish made no difference on any item: an effect above 12 points is")
     assert null.endswith("ruled out.")
 
@@ -70,7 +70,7 @@ def test_a_crossed_interaction_fixes_both_factors():
     score = passes(lambda c: rates.get((c["model"], c["polish"]), 0.1))
     text = said(analyze(table(TWO, score, items=40)))
     assert text.startswith("Ship model=large, polish=on.")
-    assert "model=large leads model=small by 70 points when polish=on, and trails by 70" in text
+    assert "large leads small by 70 points when polish=on, and trails by 70" in text
     assert "no detectable difference" not in text
 
 

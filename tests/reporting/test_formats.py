@@ -40,18 +40,46 @@ class Page(HTMLParser):
 
 @pytest.fixture(scope="module")
 def odd():
-    score = passes(lambda c: 0.9 if c["_m$"] == SCRIPT else 0.3)
+    score = passes(lambda c: (0.8 if c["_m$"] == SCRIPT else 0.3) + 0.1 * (c["言語"] == "日本語"))
     return analyze(table(ODD, score, cost=lambda c, _: len(c["_m$"])))
 
 
-def assert_fits_a_terminal(text):
-    assert max(map(cell_len, text.split("\n"))) <= 100
+def assert_fits_a_terminal(text, columns=100):
+    assert max(map(cell_len, text.split("\n"))) <= columns
     assert not [c for c in text if c != "\n" and unicodedata.category(c) in ("Cc", "Cs")]
     assert "\u202e" not in text
 
 
 def test_the_text_is_safe_to_print(odd):
     assert_fits_a_terminal(reporting.text_report(odd))
+
+
+@pytest.mark.parametrize(("columns", "used"), [(20, 60), (80, 80), (120, 120), (300, 120)])
+def test_the_text_fits_the_terminal_and_keeps_names_whole(columns, used, monkeypatch):
+    factors = {
+        "generator.llm.model_name": ["claude-3-5-sonnet-20241022", "Llama-3.1-70B-Instruct-Turbo"],
+        "retriever.embedding_model": ["all-MiniLM-L6-v2", "bge-large-en-v1.5"],
+    }
+    analysis = analyze(table(factors, noisy(lambda c: 0), cost=lambda c, n: n), "numeric")
+    monkeypatch.setenv("COLUMNS", str(columns))
+    assert "─" * 80 in reporting.text_report(analysis)  # piped, it is always the same
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    text = reporting.text_report(analysis)
+    assert max(map(cell_len, text.split("\n"))) == used
+    ranking = text.split("── Configurations")[1].split("── Model")[0]
+    assert [ranking.count(level) for levels in factors.values() for level in levels] == [2] * 4
+
+
+def test_a_plot_keeps_every_factor_of_a_long_configuration():
+    factors = {
+        "model": [f"accounts/{'x' * 30}/models/{name}" for name in ("mixtral", "llama")],
+        "prompt": [f"You are a careful and helpful assistant. {end}" for end in ("Think", "Guess")],
+        "embedder": [f"{name}-{'v1-' * 15}" for name in ("bge", "gte")],
+    }
+    figure = reporting.figures(analyze(table(factors, noisy(lambda c: 0)), "numeric"))["ranking"]
+    names = [text.get_text() for text in figure.axes[0].texts]
+    assert len({name.rpartition(" (#")[0] for name in names}) == 8
+    assert any(name.startswith("llama · …Think · gte-") for name in names)
 
 
 def test_200_configurations_stay_short_in_text_and_whole_on_the_page():
@@ -62,7 +90,8 @@ def test_200_configurations_stay_short_in_text_and_whole_on_the_page():
     assert len(text.splitlines()) < 170
     assert "185 more rows" in text
     assert re.search(r"^200 ", text, re.MULTILINE)
-    assert len(re.findall(r"<td>a=\d, b=", reporting.html_report(analysis))) == 200
+    ranking = reporting.html_report(analysis).split('<table class="configurations">')[1]
+    assert ranking.split("</tbody>")[0].count("<tr") == 1 + 200
 
 
 @pytest.mark.parametrize("stored", [True, False])
@@ -144,7 +173,17 @@ def test_markdown_keeps_its_columns(odd):
 def test_latex_is_escaped(odd):
     reporting.export(odd, "out", format="latex", figures=None)
     text = Path("out/report-levels.tex").read_text("utf-8")
-    assert r"\_m\$ & \$\textbackslash{}frac\_\$ \textbar{} 100\% & 30\%" in text
+    assert r"\_m\$ & \$\textbackslash{}frac\_\$ \textbar{} 100\% & 35\%" in text
+
+
+def test_latex_keeps_to_the_page_and_to_what_it_can_set():
+    factors = {"model": ["中β--", "a long name " * 5], "k": list(range(20))}
+    analysis = analyze(table(factors, noisy(lambda c: 0), items=4), "numeric", interactions=1)
+    reporting.export(analysis, "out", format="latex", figures=None)
+    text = Path("out/report-configurations.tex").read_text("utf-8")
+    assert r"\providecommand\cafechar" in text and r"\cafechar{中}{4E2D}$\beta$-\/-" in text
+    assert r"\begin{longtable}" in text
+    assert 0.99 < sum(map(float, re.findall(r"dimexpr([\d.]+)", text))) <= 1
 
 
 def test_export_refuses_what_it_cannot_write(odd):

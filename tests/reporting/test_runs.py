@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -196,3 +197,15 @@ def test_the_demo_has_stages_savings_and_a_gold_run_that_is_not_crowned():
     assert (stages["llm"]["cost_usd"], stages["retriever"]["cost_usd"]) == (0, None)
     assert everywhere(result.gold).startswith("This gold-context run is a diagnostic")
     assert "best set" not in result.gold.report()
+    given = report.split("Given the gold passages")[1].split("Retrieval")[0]
+    assert f"any {result.gold.scores()['score'].mean():.0%}" in given
+
+
+def test_errors_that_differ_only_in_an_id_count_as_one():
+    def system(config, item):
+        if config["k"] == 2 and (number := int(item["id"])) < 5:
+            raise ValueError(f"status {400 + (number == 0)} for request req_7f{number}305")
+        return "right"
+
+    errors = run(system).report().split("Commonest errors")[1]
+    assert re.findall(r"failed answer +(\d) .*status (\d+)", errors) == [("4", "400"), ("1", "401")]
