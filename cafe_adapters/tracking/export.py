@@ -1,14 +1,17 @@
 """One logging of a result, from the experiment down to the links."""
 
+import contextlib
 import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from mlflow.entities import Dataset, DatasetInput, InputTag
 
+from cafe_adapters.errors import InputError
 from cafe_adapters.store.record import Record
 from cafe_adapters.tracking.configurations import Child, describe_children, own_configurations
 from cafe_adapters.tracking.connection import Connection
+from cafe_adapters.tracking.diagnosis import add_diagnosis
 from cafe_adapters.tracking.feedback import place, scores_by_answer
 from cafe_adapters.tracking.links import Links, Routes
 from cafe_adapters.tracking.overview import REPORT, describe_study, fit_criteria
@@ -35,6 +38,9 @@ def export(connection: Connection, result: "Result") -> Links:
             "configuration. Metrics, tables and the report cover all of them."
         )
     overview = describe_study(result, analyses, notes)
+    with contextlib.suppress(InputError):  # it needs the ranking, and `notes` say why there is none
+        if diagnosis := result.diagnose():
+            add_diagnosis(diagnosis, overview, children)
     ended_at = max(_end(result), record.started_at)
 
     runs = Runs(connection, record)

@@ -199,9 +199,32 @@ class TestWhatIsLogged:
         assert (
             len(seen.table(seen.parent, "gold_context_diagnostic")) == len(result.gold.answers) > 0
         )
+        gold = [run.data.metrics["rag/gold_score"] for run in seen.children]
+        assert gold == pytest.approx([result.gold.scores()["score"].mean()] * 2, abs=1e-5)
         spans = seen.traces()[0].data.spans
         parents = {span.span_id: span.name for span in spans}
         assert {span.name: parents.get(span.parent_id) for span in spans}["retriever"] == "context"
+
+    def test_the_rag_diagnosis_becomes_metrics(self, uri):
+        def system(config, item):
+            number = int(item["id"][1:])
+            found = number < (4 if config["model"] == "large" else 2)
+            ca.record(passages=[{"id": "gold" if found else "other", "text": "Sums."}])
+            return item["reference"] if found and number else "I don't know."
+
+        dataset = [{**item, "gold_passages": [{"id": "gold"}]} for item in items(4)]
+        dataset.append({**items(5)[4], "answerable": False})
+        seen = log(study(system=system, dataset=dataset).run(track=False), uri)
+        names = "recall", "retrieval_fault", "generation_fault", "false_refusals", "fabrications"
+        small, large = seen.child(model="small"), seen.child(model="large")
+        assert [
+            [run.data.metrics[f"rag/{name}"] for name in names]
+            for run in (small, large, seen.parent)
+        ] == [[0.5, 0.5, 0.25, 0.75, 0], *[[1, 0, 0.25, 0.25, 0]] * 2]
+        assert small.data.metrics["rag/generation_headroom"] == 0.25
+        assert small.data.tags["cafe.retrieval_headroom"] == "estimated"
+        assert "rag/gold_score" not in small.data.metrics
+        assert [row["recall"] for row in seen.table(seen.parent, "diagnosis_retrieval")] == [1, 0.5]
 
     def test_no_secret_reaches_the_store_or_its_files(self, uri, server):
         secrets = ["judge-secret-0123456789", "query-secret-0123456789", "header-secret-0123456789"]
