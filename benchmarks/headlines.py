@@ -44,27 +44,33 @@ class Figure(NamedTuple):
 
 
 def false_positives(peer, quick):
-    """The share of terms with no effect that get p < 0.05, in studies of 50 items."""
-    rng, draws = np.random.default_rng(0), 9 if quick else 300
+    """The share of terms with no effect that get p < 0.05, in studies of 50 items.
+
+    The peer is slow, and far enough from 5% to show it on fewer studies, so it gets only the first.
+    """
+    rng, (draws, shared) = np.random.default_rng(0), (90, 9) if quick else (2_100, 300)
     population = Population("ordinal", effects={"a": 0.8})
     null = ("b", "c", "a:b", "a:c", "b:c")
     sources = {"simulated": [(population.table(rng, 50), null) for _ in range(draws)]}
     if (verdicts := calibration.paper_verdicts()) is not None:
         sources["paper's data"] = list(_relabelled(verdicts, draws, rng))
     for source, studies in sources.items():
-        tables = pd.concat(table.assign(study=n) for n, (table, _) in enumerate(studies))
+        tables = pd.concat(table.assign(study=n) for n, (table, _) in enumerate(studies[:shared]))
         theirs = analysis_speed.ask_peer(peer, "p-values", tables).json
         ours = [p_values(population.analyze(table)) for table, _ in studies]
         for kind in ("main effects", "interactions"):
-            tests = [
-                (n, term)
-                for n, (_, terms) in enumerate(studies)
-                for term in terms
-                if calibration.kind(term) == kind
+            hits = [
+                [
+                    found[term] < 0.05
+                    for found, (_, terms) in zip(side, studies, strict=False)
+                    for term in terms
+                    if calibration.kind(term) == kind
+                ]
+                for side in (ours, theirs)
             ]
-            rates = (np.mean([side[n][t] < 0.05 for n, t in tests]) for side in (ours, theirs))
-            name = f"False {kind}, {source} ({len(tests)} tests)"
-            yield Figure(name, "{:.1%}", *rates, within=(0.03, 0.07))
+            counts = f"{len(hits[0]):,} tests; the peer gets the first {len(hits[1]):,}"
+            name = f"False {kind}, {source} ({counts})"
+            yield Figure(name, "{:.1%}", *map(np.mean, hits), within=(0.03, 0.07))
 
 
 def _relabelled(verdicts, draws, rng):
@@ -153,8 +159,8 @@ def logging(peer, quick):
         result = mlflow_logging.run_study(Path(folder), 50)
         rows = mlflow_logging.as_rows(result)
         given = rows[::9] if quick else rows
-        ours = mlflow_logging.apart(mlflow_logging.ours, result.path)[0] / len(rows)
-        theirs = mlflow_logging.apart(mlflow_logging.theirs, given)[0] / len(given)
+        ours = mlflow_logging.apart(mlflow_logging.ours, result.path)[0].cpu / len(rows)
+        theirs = mlflow_logging.apart(mlflow_logging.theirs, given).cpu / len(given)
     name = "MLflow logging CPU per answer"
     yield Figure(name, "{:.1f} ms", 1000 * ours, 1000 * theirs, 5, peer="genai.evaluate")
 

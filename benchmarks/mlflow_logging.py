@@ -1,12 +1,13 @@
 """The CPU that logging takes, against `mlflow.genai.evaluate` on the same answers and verdicts.
 
-python -m benchmarks.mlflow_logging [--quick]
+python -m benchmarks.mlflow_logging [--quick] [--server]
 
 Each side gets a process and an empty SQLite store of its own, and is timed once MLflow is imported
 and the store is created. Our figure includes the analysis, the report, the plots and their imports.
 `evaluate` is handed finished answers and verdicts. It runs on two workers with no rate limit, since
 its defaults can exhaust SQLite's connections. `--quick` gives it a ninth of the rows, on which its
-fixed costs weigh more.
+fixed costs weigh more. With `--server` each side logs through an `mlflow server` of its own, whose
+CPU counts too; that needs the `integrations` extra.
 """
 
 import contextlib
@@ -16,8 +17,10 @@ import random
 import resource
 import sqlite3
 import tempfile
+import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 import cafe_adapters as ca
 from benchmarks.common import OFFLINE, command_line, cpu_seconds
@@ -32,6 +35,15 @@ SETTINGS = {
     "MLFLOW_GENAI_EVAL_SCORER_RATE_LIMIT": "0",
     "TQDM_DISABLE": "1",
 }
+
+
+class Spent(NamedTuple):
+    """Seconds of CPU in all, of the server's CPU and on the clock; then the store's row counts."""
+
+    cpu: float
+    server: float
+    wall: float
+    counts: dict[str, int]
 
 
 def system(config, item):
@@ -62,35 +74,54 @@ def counts():
         return {**found, "verdicts": database.execute(verdicts).fetchone()[0]}
 
 
-def create_store():
+@contextlib.contextmanager
+def tracking(served):
+    """Create `mlflow.db`. Yields what times a piece of work: its CPU, and that of any server."""
     import mlflow
 
-    mlflow.search_experiments()
+    with contextlib.ExitStack() as stack:
+        servers = []
+        if served:
+            import psutil
+
+            from integrations.mlflow import services
+
+            command = "server", "--backend-store-uri", "sqlite:///mlflow.db"
+            mlflow.set_tracking_uri(stack.enter_context(services.mlflow(".", *command)))
+            servers = psutil.Process().children(recursive=True)
+        mlflow.search_experiments()
+
+        def server_cpu():
+            return sum(sum(each.cpu_times()[:2]) for each in servers)
+
+        def measure(work):
+            before, began = server_cpu(), time.perf_counter()
+            own = cpu_seconds(work)
+            server = server_cpu() - before
+            return Spent(own + server, server, time.perf_counter() - began, counts())
+
+        yield measure
 
 
-def ours(path):
-    setup = cpu_seconds(create_store)
-    seconds = cpu_seconds(lambda: ca.load_result(path).log())
-    first = counts()
-    again = cpu_seconds(lambda: ca.load_result(path).log())
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    return seconds, first, again, counts(), setup, peak
+def ours(path, served=False):
+    """The first logging, the second, and the peak memory in MB."""
+    with tracking(served) as measure:
+        first, again = (measure(lambda: ca.load_result(path).log()) for _ in range(2))
+    return first, again, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
-def theirs(rows):
+def theirs(rows, served=False):
     import mlflow
     from mlflow.genai.scorers import scorer
 
-    create_store()
     verdicts = {row["inputs"]["row"]: row.pop("verdict") for row in rows}
 
     @scorer
     def exact_match(inputs):
         return verdicts[inputs["row"]]
 
-    with contextlib.redirect_stdout(None):
-        seconds = cpu_seconds(lambda: mlflow.genai.evaluate(data=rows, scorers=[exact_match]))
-    return seconds, counts()
+    with tracking(served) as measure, contextlib.redirect_stdout(None):
+        return measure(lambda: mlflow.genai.evaluate(data=rows, scorers=[exact_match]))
 
 
 def as_rows(result):
@@ -106,43 +137,47 @@ def as_rows(result):
     ]
 
 
-def apart(work, argument):
+def apart(work, *arguments):
     """Run in a new process, in an empty folder."""
     context = multiprocessing.get_context("spawn")
     with (
         tempfile.TemporaryDirectory() as folder,
         ProcessPoolExecutor(1, context, os.chdir, (folder,)) as pool,
     ):
-        return pool.submit(work, argument).result()
+        return pool.submit(work, *arguments).result()
+
+
+def show(name, spent, answers):
+    """Print a side's figures, and return its CPU per answer."""
+    server = f" ({1000 * spent.server / answers:.1f} in the server)" if spent.server else ""
+    print(
+        f"{name}: {1000 * spent.cpu / answers:.1f} CPU ms an answer{server}, {spent.wall:.1f} s; "
+        f"kept {spent.counts['trace_info']:,} traces and {spent.counts['verdicts']:,} verdicts "
+        f"(target: {answers:,} each)"
+    )
+    return spent.cpu / answers
 
 
 def main():
-    quick = command_line(__doc__).parse_args().quick
+    parser = command_line(__doc__)
+    parser.add_argument("--server", action="store_true", help="log through `mlflow server`")
+    options = parser.parse_args()
     os.environ.update(SETTINGS)
     os.environ.pop("MLFLOW_TRACKING_URI", None)
     with tempfile.TemporaryDirectory() as folder:
         result = run_study(Path(folder), 50)
         rows = as_rows(result)
-        seconds, first, again, second, setup, peak = apart(ours, result.path)
-        mine = 1000 * seconds / len(rows)
-        given = rows[::9] if quick else rows
-        peer_seconds, peer = apart(theirs, given)
-        other = 1000 * peer_seconds / len(given)
-        print(f"result.log: {seconds:.1f} CPU s, {mine:.1f} ms an answer, peak {peak:.0f} MB")
-        print(f"genai.evaluate: {other:.1f} ms an answer, {peer['verdicts']} of {len(given)} kept")
-        print(f"Ratio: {other / mine:.1f}× less CPU (target: at least 5×)")
-        print(
-            f"Kept: {first['trace_info']} traces, {first['verdicts']} verdicts (target: 900 each)"
-        )
-        changed = [name for name in first if first[name] != second[name]]
-        print(f"Logging again: {again:.1f} CPU s, counts changed: {len(changed)} (target: 0)")
-        print(f"Not counted on either side, importing MLflow and creating its store: {setup:.1f} s")
-        if not quick:
-            seconds, first, again, _, _, peak = apart(ours, run_study(Path(folder), 500).path)
-            print(
-                f"Ten times the answers: {seconds:.1f} CPU s for {first['trace_info']:,} traces, "
-                f"{again:.1f} s again, peak {peak:.0f} MB"
-            )
+        first, again, peak = apart(ours, result.path, options.server)
+        mine = show("result.log", first, len(rows))
+        given = rows[::9] if options.quick else rows
+        other = show("genai.evaluate", apart(theirs, given, options.server), len(given))
+        print(f"Ratio: {other / mine:.1f}× less CPU (target: at least 5×); peak {peak:.0f} MB")
+        changed = sum(first.counts[name] != again.counts[name] for name in first.counts)
+        print(f"Logging again: {again.cpu:.1f} CPU s, counts changed: {changed} (target: 0)")
+        if not options.quick:
+            first, again, peak = apart(ours, run_study(Path(folder), 500).path, options.server)
+            show("Ten times the answers", first, 10 * len(rows))
+            print(f"Logging those again: {again.cpu:.1f} CPU s; peak {peak:.0f} MB")
 
 
 if __name__ == "__main__":
