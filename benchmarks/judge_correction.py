@@ -69,7 +69,7 @@ def biased_judge(rng, draws):
             "100 items, 4 configurations, two half-filled sheets of 80",
             {"items": 100, "models": 2, "identical": 0.2},
             {"sizes": (80, 80), "filled": 0.5},
-            draws // 2,
+            draws,
         ),
     ]
     for name, study, sheets, count in cases:
@@ -91,7 +91,7 @@ def biased_judge(rng, draws):
             hits["lead"] += covers(lead, 0)
             hits["judge"] += covers(lead, 0, "judge_")
             hits["overall"] += covers(found.overall, mean)
-            if number % 4 == 0:  # these have many rows each
+            if number % 8 == 0:  # these have many rows each
                 hits["levels"] += covers(found.levels, mean)
                 hits["configurations"] += covers(found.configurations, mean)
         share = {each: f"{np.mean(values):.1%}" for each, values in hits.items()}
@@ -134,7 +134,7 @@ def nq301(rng, draws):
     truth = mean_interval(full["truth"], full["item"]).mean
     rows = list(full.groupby("item").indices.values())
     for name, redraw in (("questions drawn afresh", True), ("the same 301 questions", False)):
-        found, alone = [], []
+        found, fixed, alone = [], [], []
         for _ in range(draws):
             picks = rng.integers(len(rows), size=len(rows)) if redraw else range(len(rows))
             table = full.iloc[np.concatenate([rows[pick] for pick in picks])]
@@ -142,21 +142,22 @@ def nq301(rng, draws):
             answer = np.arange(len(item)).astype(str)
             table = rate(rng, table.assign(item=item, answer=answer, model=0, style=0))
             names = {"judge": "judge", "people": "people", "item": "item", "scale": "binary"}
-            found.append(correct(table, **names).overall)
+            correction = correct(table, **names)
+            found.append(correction.overall)
+            fixed.append(correction.these_answers)
             alone.append(mean_interval(table["people"], item, bounds=(0, 1)))
-        found, alone = pd.concat(found), pd.DataFrame(alone)
-        widths = [(each["high"] - each["low"]).to_numpy() for each in (found, alone)]
-        print(f"nq301 with {LABELS} labels, {name} ({draws:,} samples)")
-        coverage = np.mean(covers(found, truth))
-        print(f"  covers people's mean, {truth:.3f}: {coverage:.1%} ({TARGET})")
-        print(
-            f"  width {widths[0].mean():.3f}, against {widths[1].mean():.3f} from the labels "
-            f"alone; narrower in {np.mean(widths[0] < widths[1]):.0%} (target: narrower)"
-        )
-        if not redraw:
-            # That interval allows for other questions, so it is too wide for these very ones.
-            coverage = np.mean(covers(found, found["judge"].iloc[0] - truth, "bias_"))
-            print(f"  the judge's mean minus the bias interval covers it: {coverage:.1%}")
+        found, fixed, alone = pd.concat(found), pd.DataFrame(fixed), pd.DataFrame(alone)
+        print(f"nq301 with {LABELS} labels, {name} ({draws:,} samples); people's mean {truth:.3f}")
+        # Each interval is held to the target where what it allows for is what varies.
+        intervals = {"overall": found} if redraw else {"these_answers": fixed, "overall": found}
+        for number, (which, each) in enumerate(intervals.items()):
+            ours, plain = ((ends["high"] - ends["low"]).to_numpy() for ends in (each, alone))
+            target = "it also allows for other questions" if number else TARGET
+            print(
+                f"  {which} covers it: {np.mean(covers(each, truth)):.1%} ({target}); width "
+                f"{ours.mean():.3f}, against {plain.mean():.3f} from the labels alone; narrower "
+                f"in {np.mean(ours < plain):.0%} (target: narrower)"
+            )
 
 
 def alpha(rng, draws):
@@ -179,12 +180,17 @@ def alpha(rng, draws):
 
 
 def main():
-    parts = {"biased_judge": biased_judge, "nq301": nq301, "alpha": alpha}
+    parts = {
+        "biased_judge": (biased_judge, 2_000),
+        "nq301": (nq301, 2_000),
+        "alpha": (alpha, 1_000),
+    }
     parser = command_line(__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; by default all")
     options = parser.parse_args()
     for name in options.parts or parts:
-        parts[name](np.random.default_rng(0), 100 if options.quick else 1_000)
+        run, draws = parts[name]
+        run(np.random.default_rng(0), 100 if options.quick else draws)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from cafe_adapters.analysis import correction_sentences as sentences
 from cafe_adapters.analysis.api import analyze
 from cafe_adapters.analysis.columns import column, group, key, labels, numbers, refuse_rows
 from cafe_adapters.analysis.correction_scores import Sample, corrected_scores
-from cafe_adapters.analysis.intervals import Bools, critical_t, difference, estimate, holm
+from cafe_adapters.analysis.intervals import Bools, Estimate, critical_t, difference, estimate, holm
 from cafe_adapters.analysis.means import frame
 from cafe_adapters.analysis.result import Analysis
 from cafe_adapters.analysis.strict_json import jsonable
@@ -20,7 +20,7 @@ from cafe_adapters.errors import DataError
 
 FEWEST_ITEMS = 5
 _FIGURES = "judge judge_low judge_high corrected low high bias bias_low bias_high rated items"
-_EXPORTED = "overall levels configurations contrasts changes summary notes"
+_EXPORTED = "overall these_answers levels configurations contrasts changes summary notes"
 
 
 class _Evidence(NamedTuple):
@@ -58,14 +58,18 @@ class Correction:
         self.notes: list[str] = []
         self._sample, self._needs_rater = sample, needs_rater
         self._levels = {name: labels(table, name) for name in options["factors"]}
-        scores, spread = corrected_scores(sample, [codes for codes, _ in self._levels.values()])
+        scores, errors = corrected_scores(sample, [codes for codes, _ in self._levels.values()])
         self._judged = analyze(table, **options)
         # Corrected scores are off the rubric's scale, although their means are on it.
         free: dict[str, Any] = {**options, "scale": "numeric", "bounds": None}
-        self._corrected, self._bias = (
+        # The spread of these is the error due to which answers were rated, and nothing else.
+        luck = errors * np.sqrt(1 - sample.chance) / sample.chance
+        self._corrected, self._bias, self._luck = (
             analyze(table.assign(**{options["score"]: values}), **free)
-            for values in (scores, sample.judge - scores)
+            for values in (scores, sample.judge - scores, luck)
         )
+        drawn = sample.rated & (sample.chance < 1)
+        spread = float(np.sqrt(np.mean(errors[drawn] ** 2))) if drawn.any() else 0.0
         points = np.unique(np.append(sample.judge, self._judged.bounds or ()))
         discrete = options["scale"] != "numeric" and len(points) > 1
         # The size of one disagreement. On a numeric scale with none seen, it could be any.
@@ -80,6 +84,18 @@ class Correction:
         """One row, for the mean of all scores."""
         found = [each.overall._asdict() for each in self._analyses]
         return frame([self._mean(found, {})], _FIGURES.split(), labels=[])
+
+    @cached_property
+    def these_answers(self) -> Estimate:
+        """The mean that people would give these very answers, as on a fixed test set.
+
+        It is that of `overall`, but its interval leaves out the choice of items. So it says
+        nothing of new questions, and has no width once every answer is rated.
+        """
+        row = self._luck.overall._replace(mean=self._corrected.overall.mean)._asdict()
+        found = estimate(*_widened(row, "mean", self._evidence(self._rows({}))))
+        ends = np.clip(found[:3], *(self._judged.bounds or (-np.inf, np.inf)))
+        return Estimate._make([*ends.tolist(), self._judged.n_items])
 
     @cached_property
     def levels(self) -> pd.DataFrame:

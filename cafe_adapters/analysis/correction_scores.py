@@ -41,8 +41,8 @@ class Sample(NamedTuple):
         return ~np.isnan(self.people)
 
 
-def corrected_scores(sample: Sample, factors: list[Ints]) -> tuple[Floats, float]:
-    """Each row's corrected score, and the SD of the errors of prediction.
+def corrected_scores(sample: Sample, factors: list[Ints]) -> tuple[Floats, Floats]:
+    """Each row's corrected score, and the error of its prediction (0 if it was not rated).
 
     Args:
         factors: For each factor, each row's level as a code.
@@ -50,9 +50,7 @@ def corrected_scores(sample: Sample, factors: list[Ints]) -> tuple[Floats, float
     error = sample.people - sample.judge
     predicted = _predicted_error(sample, error, factors)
     residual = np.where(sample.rated, error - predicted, 0.0)
-    drawn = sample.rated & (sample.chance < 1)
-    spread = float(np.sqrt(np.mean(residual[drawn] ** 2))) if drawn.any() else 0.0
-    return sample.judge + predicted + residual / sample.chance, spread
+    return sample.judge + predicted + residual / sample.chance, residual
 
 
 def _predicted_error(sample: Sample, error: Floats, factors: list[Ints]) -> Floats:

@@ -132,6 +132,20 @@ def test_unequal_chances_are_weighted():
         correct(table.assign(people=table["people"] * 5), **COLUMNS)
 
 
+def test_the_interval_for_these_answers_fits_the_spread_between_samples_of_them():
+    rng = np.random.default_rng(0)
+    table = simulation.simulate(rng, items=150)
+    truth = table["truth"].mean()
+    found = [correct(simulation.rate(rng, table, sizes=[180]), **COLUMNS) for _ in range(60)]
+    means, lows, highs, _ = np.transpose([each.these_answers for each in found])
+    assert (highs - lows).mean() / 4 == pytest.approx(np.mean((means - truth) ** 2) ** 0.5, rel=0.2)
+    [overall] = found[0].overall.to_dict("records")
+    assert means[0] == overall["corrected"]
+    assert highs[0] - lows[0] < 0.7 * (overall["high"] - overall["low"])
+    census = correct(table.assign(people=table["truth"]), **COLUMNS).these_answers
+    assert census == pytest.approx((truth, truth, truth, 150))
+
+
 def test_the_estimate_is_centred_and_its_interval_fits_its_spread():
     rng = np.random.default_rng(0)
     tables = (
