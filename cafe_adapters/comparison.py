@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -43,12 +44,15 @@ def compare(
     """
     old = first if isinstance(first, Result) else load_result(first)
     if second is None and (not baseline or not candidate or baseline == candidate):
-        raise InputError("Give two runs, or one run and two configurations: baseline, candidate.")
+        raise InputError(
+            "Give two runs, or one run and two configurations that differ: `baseline` and "
+            "`candidate` (--baseline k=2 --candidate k=8)."
+        )
     new = old if second is None else second if isinstance(second, Result) else load_result(second)
     rubric = old.rubric(criterion)
     other = new.rubric(criterion or (rubric.name if rubric.name in new.rubrics else None))
     margin = DEFAULT_MARGIN * (rubric.high - rubric.low) if margin is None else margin
-    if not isinstance(margin, int | float) or not 0 <= margin < rubric.high - rubric.low:
+    if not isinstance(margin, Real) or not 0 <= margin < rubric.high - rubric.low:
         raise InputError(
             f"`margin` is a drop in score on the scale {rubric.low} to {rubric.high}, so it cannot "
             f"be {margin!r}."
@@ -61,13 +65,13 @@ def compare(
 
     rated_apart = _rated_apart(old, new, rubric.name, other.name)
     same_scale = (rubric.low, rubric.high) == (other.low, other.high)
-    stopped = [f"The run {each!r} is not complete." for each in {old, new} if not each.complete]
+    stopped = [f"Not complete: {_name(each, {})}." for each in {old, new} if not each.complete]
     return compare_items(
         _item_means(old, sides[0], rubric.name).rename(_name(old, wanted[0])),
         _item_means(new, sides[1], other.name).rename(_name(new, wanted[1])),
         criterion=rubric.name,
         bounds=(rubric.low, rubric.high),
-        margin=margin,
+        margin=float(margin),
         notes=[*notes, *_dataset_notes(old, new), *rated_apart, *stopped],
         comparable=not rated_apart or (allow_other_judge and same_scale),
     )
@@ -115,7 +119,10 @@ def _in_common(
     rests = [{at: tuple(map(levels.get, free)) for at, levels in side.items()} for side in sides]
     common = set(rests[0].values()) & set(rests[1].values())
     if not common:
-        raise InputError(f"The sides share no setting of {', '.join(free)}. Name its levels too.")
+        raise InputError(
+            f"The sides share no setting of {', '.join(free)}. Name its levels too, or for a "
+            "factor's effect in a fractional design, read `result.analysis.contrasts`."
+        )
     kept = [
         {at: levels for at, levels in side.items() if rest[at] in common}
         for side, rest in zip(sides, rests, strict=True)
@@ -129,8 +136,10 @@ def _item_means(result: Result, side: Mapping[int, Any], criterion: str) -> "pd.
     scores = result.scores(criterion)
     scores = scores[scores["configuration"].isin(side)]
     cells = scores.pivot_table(index="item", columns="configuration", values="score")
-    if not result.record.spec["blocks"]:  # else a missing weak configuration would lift the item
-        cells = cells.reindex(columns=list(side)).dropna()
+    # An item needs a score from each configuration that it got: a missing weak one would lift it.
+    given = scores.groupby("item")["configuration"].nunique()
+    wanted = given.reindex(cells.index) if result.record.spec["blocks"] else len(side)
+    cells = cells[cells.count(axis=1) == wanted]
     keys = (each.content_key for each in result.record.spec["items"])
     ids = pd.Series([item["id"] for item in result.record.items], index=list(keys))
     return ids.map(cells.mean(axis=1)).astype(float)

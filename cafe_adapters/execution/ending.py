@@ -8,8 +8,22 @@ from cafe_adapters.execution.progress import say
 from cafe_adapters.execution.session import CapReached, Tally
 from cafe_adapters.store.record import Record
 
-_GO_ON = "What was finished is saved. Run the study again to continue."
-_RETRY = "To try only those again, run it with resume=True (--resume)."
+
+class Advice(NamedTuple):
+    """What the user can do about work that is left, and about calls that went wrong."""
+
+    go_on: str
+    retry: str
+
+
+RUNNING = Advice(
+    "What was finished is saved. Run the study again to continue.",
+    "To try only those again, run it with resume=True (--resume).",
+)
+RERATING = Advice(
+    "The run keeps its earlier raters. Call `rerate` again to continue; no verdict is lost.",
+    "To try only those again, call `rerate` again.",
+)
 
 
 class Outcome(NamedTuple):
@@ -20,25 +34,25 @@ class Outcome(NamedTuple):
     complaint: str | None = None  # about levels that were never seen
 
 
-def explained(error: BaseException | None, tally: Tally) -> BaseException | None:
+def explained(error: BaseException | None, tally: Tally, advice: Advice) -> BaseException | None:
     """Say how the sitting ended, and return what is left to raise."""
     if error is None:
         lost = {"failed answer": tally.failed, "missing answer": tally.missing}
         lost["missing verdict"] = tally.unrated
         if counts := [f"{n:,} {what}{'s' * (n > 1)}" for what, n in lost.items() if n]:
-            say(f"Finished, but with {' and '.join(counts)}. {_RETRY}")
+            say(f"Finished, but with {' and '.join(counts)}. {advice.retry}")
     elif isinstance(error, CapReached):
         say(f"{error} Stopped at {_done(tally)}. Run again with a higher cap to continue.")
         return None
     elif isinstance(error, StudyStopped):
-        return StudyStopped(f"{error}\n{_GO_ON}")
+        return StudyStopped(f"{error}\n{advice.go_on}")
     elif isinstance(error, KeyboardInterrupt):
-        say_interrupted(tally)
+        say_interrupted(tally, advice)
     return error
 
 
-def say_interrupted(tally: Tally) -> None:
-    say(f"Stopped at {_done(tally)}. {_GO_ON}")
+def say_interrupted(tally: Tally, advice: Advice) -> None:
+    say(f"Stopped at {_done(tally)}. {advice.go_on}")
 
 
 def _done(tally: Tally) -> str:

@@ -4,9 +4,9 @@ Errors arrive from httpx, provider SDKs, LangChain and DSPy, wrapped in one anot
 by their attributes and class names, so that none of those libraries has to be imported.
 """
 
+import contextlib
 import time
 from collections.abc import Iterator
-from email.utils import parsedate_to_datetime
 from typing import Any, Literal, NamedTuple
 
 from cafe_adapters.redaction import redact
@@ -59,8 +59,11 @@ def classify(error: BaseException) -> Fault:
             return Fault(_by_status(status, message), message, _retry_after(chain))
     names = {cls.__name__ for each in chain for cls in type(each).__mro__}
     kind: Kind = next((kind for kind, known in _BY_CLASS if names & known), "error")
-    if kind != "error" and len(chain) > 1:  # an SDK's "Connection error." names no cause
-        message = f"{message} ({_message(chain[-1])})"
+    # An SDK's "Connection error." names neither the cause nor the host.
+    if kind != "error" and (cause := _message(chain[-1])) not in message:
+        message = f"{message} ({cause})"
+    if kind == "unreachable" and (host := _host(chain)):
+        message = f"{message}, at {host}"
     return Fault(kind, message, _retry_after(chain))
 
 
@@ -79,6 +82,13 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
             error = error.exceptions[0]
         else:
             error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+
+
+def _host(chain: list[BaseException]) -> str | None:
+    for error in chain:
+        with contextlib.suppress(AttributeError, RuntimeError):  # httpx's, if it has no request
+            return redact(error.request.url.netloc.decode())  # type: ignore[attr-defined]
+    return None
 
 
 def _status(error: BaseException) -> int | None:
@@ -114,6 +124,8 @@ def _seconds(header: str) -> float | None:
     try:
         return float(header)
     except ValueError:
+        from email.utils import parsedate_to_datetime  # slow to import, and seldom needed
+
         try:
             return parsedate_to_datetime(header).timestamp() - time.time()
         except ValueError:

@@ -10,6 +10,8 @@ PriceList = Mapping[str, tuple[float, float]]
 
 
 def check_prices(prices: PriceList) -> None:
+    if not isinstance(prices, Mapping):
+        raise InputError(f"`prices` must map model names to (input, output), not {prices!r:.80}.")
     for model, price in prices.items():
         pair = isinstance(price, list | tuple) and len(price) == 2
         if not (pair and all(isinstance(each, int | float) and each >= 0 for each in price)):

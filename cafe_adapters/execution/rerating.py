@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from cafe_adapters.execution.ending import Outcome, close_connections, explained
+from cafe_adapters.execution.ending import RERATING, Outcome, close_connections, explained
 from cafe_adapters.execution.judging import Judging
 from cafe_adapters.execution.plan import find_ratings
 from cafe_adapters.execution.prices import PriceList, check_prices
 from cafe_adapters.execution.progress import progress_bar
 from cafe_adapters.execution.scheduler import Scheduler
-from cafe_adapters.execution.session import Limits, Options, Session, opening_tally
+from cafe_adapters.execution.session import CapReached, Limits, Options, Session, opening_tally
 from cafe_adapters.execution.specs import with_ratings
 from cafe_adapters.rating.panel import as_raters
 from cafe_adapters.rating.rater import Rater
@@ -42,12 +42,14 @@ async def rate_again(
             for rater in ratings.raters.values():
                 rater.check(record.items)
             spec = with_ratings(record.spec, ratings)
-            store.save_spec(spec)
             tally = opening_tally(store, spec, record.items, ["ok"])
             session = Session(store, options, prices, tally)
             judging = Judging(session, ratings.raters)
             with progress_bar(tally, wanted=options.progress):
                 await Scheduler(session, spec, record.items, [], judging, keep=["ok"]).run()
-            return Outcome(store.record(), explained(session.error, tally))
+            # Only now, so that a judge that fails or is interrupted leaves the run as it was.
+            if session.error is None or isinstance(session.error, CapReached):
+                store.save_spec(spec)
+            return Outcome(store.record(), explained(session.error, tally, RERATING))
     finally:
         await close_connections()

@@ -11,7 +11,13 @@ from cafe_adapters.adapters.system import System
 from cafe_adapters.errors import FactorError, StudyStopped
 from cafe_adapters.execution.answering import Answerer, Job, Lane
 from cafe_adapters.execution.arrivals import Arrivals
-from cafe_adapters.execution.ending import Outcome, close_connections, explained, say_interrupted
+from cafe_adapters.execution.ending import (
+    RUNNING,
+    Outcome,
+    close_connections,
+    explained,
+    say_interrupted,
+)
 from cafe_adapters.execution.judging import Judging
 from cafe_adapters.execution.loop import in_thread
 from cafe_adapters.execution.plan import Plan
@@ -58,7 +64,7 @@ class Runner:
                     await scheduler.run()
             except asyncio.CancelledError:
                 store.set_state("stopped")
-                say_interrupted(tally)
+                say_interrupted(tally, RUNNING)
                 raise
             error = _verdict(session, scheduler)
             if warning := scheduler.retrieval.warning():
@@ -67,7 +73,7 @@ class Runner:
                 store.save_spec({**store.record().spec, "unreached": unreached})
                 error = FactorError(unreached_note(unreached))
             store.set_state("stopped" if error else "finished")
-            return Outcome(store.record(), explained(error, tally))
+            return Outcome(store.record(), explained(error, tally, RUNNING))
 
     async def trial(self, pick: Callable[[Spec], set[CellKey]]) -> Outcome:
         """Answer and rate a few cells, which the run will then reuse."""
@@ -101,8 +107,8 @@ class Runner:
         plan = self.plan
         earlier = store.choose_run(self.resume)
         spec = write_spec(plan, self.modes, earlier.spec if earlier else None)
-        if earlier and not _keys(earlier.spec) & _keys(spec):
-            say("The system or its factors have changed, so no stored answer is reused.")
+        if earlier and (change := _wholly_changed(earlier.spec, spec)):
+            say(f"{change}, so no stored answer is reused.")
         keys = (item.content_key for item in spec["items"])
         store.save_spec(spec, zip(keys, plan.dataset, strict=True))
         has_worked = earlier is not None and earlier.has_answered()
@@ -132,8 +138,13 @@ class Runner:
         return ("ok",) if retry else ("ok", "failed")
 
 
-def _keys(spec: Spec) -> set[str]:
-    return {configuration["key"] for configuration in spec["configurations"]}
+def _wholly_changed(old: Spec, new: Spec) -> str | None:
+    before = {each["key"] for each in old["configurations"]}
+    if before.isdisjoint(each["key"] for each in new["configurations"]):
+        return "The system or its factors have changed"
+    if {item.key for item in old["items"]}.isdisjoint(item.key for item in new["items"]):
+        return "Every item has changed (a column that is added, dropped or renamed counts)"
+    return None
 
 
 def _verdict(session: Session, scheduler: Scheduler) -> BaseException | None:

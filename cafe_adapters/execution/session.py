@@ -141,7 +141,8 @@ class Session:
                 InputError(
                     f"`max_cost_usd` cannot be kept: the price or usage of {tried.unpriced!r} is "
                     "unknown. Give the study prices={'model': (input, output)}, in US dollars per "
-                    "million tokens, and give an endpoint its `usage`."
+                    "million tokens, and give an endpoint its `usage`. With the usage "
+                    '{"cost_usd": "`0`"} an endpoint counts as free, and the rest is capped.'
                 )
             )
         self.check_cap()

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import time
 import warnings
 from collections import defaultdict
@@ -29,6 +30,10 @@ from cafe_adapters.store.rows import RaterSpec, Rating
 from cafe_adapters.values import as_text, valid_text
 
 _FAULTS_SHOWN = 10
+# What browsers, file managers and people add to a file's name: "ann (1)", "ann - Copy", "ann_v2".
+_COPY_MARKS = re.compile(
+    r"^copy of |\s?\(\d+\)|[\s_-]+(copy( \d+)?|v\d+|final|fixed|updated|done|filled|rated)(?![a-z])"
+)
 
 
 class _Entry(NamedTuple):
@@ -106,7 +111,7 @@ def _file(
         if filing.replaced:
             warnings.warn(
                 f"{filing.replaced} earlier ratings from the same file are replaced. If another "
-                "person made the new ones, import each person's sheet with rater=NAME.",
+                "person made the new ones, import each person's sheet with rater=NAME (--rater).",
                 CafeWarning,
                 stacklevel=3,
             )
@@ -165,7 +170,8 @@ class _Filing:
         ):
             raise DataError(
                 f"In {entry.where}, the score differs from another file's that is also named "
-                f"{rater['name']!r}. Import each sheet with rater=NAME, to say whose it is."
+                f"{rater['name']!r}. Import each sheet with rater=NAME (--rater), to say whose it "
+                "is."
             )
         if first_score != score:
             raise ValueError(
@@ -209,7 +215,24 @@ class _Filing:
             sees_context=sees_context(rubric),
             settings={"file": entry.file} if entry.file else {},
         )
+        if entry.file and rater["key"] not in self.raters:
+            self._refuse_copy(name)
         return self.raters.setdefault(rater["key"], rater)
+
+    def _refuse_copy(self, name: str) -> None:
+        """One person counted as two would agree with themselves, and flatter the reliability."""
+        for other in self.raters.values():
+            known = other["name"]
+            same = known.casefold() != name.casefold() and _original(known) == _original(name)
+            if same and other["kind"] == "human":
+                raise DataError(
+                    f"The file {name!r} may be a copy of the sheet of {known!r}, or another "
+                    "person's. Import it with rater=NAME (--rater), to say whose it is."
+                )
+
+
+def _original(stem: str) -> str:
+    return _COPY_MARKS.sub("", stem.casefold())
 
 
 def _origin(key: str, record: Record) -> str | None:
@@ -223,6 +246,7 @@ def _origin(key: str, record: Record) -> str | None:
             if key.startswith(run_mark(read_record(record.path, run))):
                 return (
                     f"is from run {run} of {name!r}, and this is run {record.run}. Import the "
-                    f"sheet into ca.load_result({str(record.path)!r}, run={run})."
+                    f"sheet into ca.load_result({str(record.path)!r}, run={run}), which is "
+                    f"{name}@{run} on the command line."
                 )
     return f"is from another study than {name!r}. Import the sheet into the one that wrote it."

@@ -91,6 +91,11 @@ class Metric(Rater):
         value, verdict.score = verdict.score, None
         if verdict.reasoning is not None:
             verdict.reasoning = as_text(plain(verdict.reasoning))
+        if isinstance(value, dict | tuple) and self.guessed:
+            raise InputError(
+                f"{self.name} returned {value!r:.80}. Return only the score, or "
+                "ca.Verdict(score, reasoning)."
+            )
         if isinstance(value, Real) and math.isnan(value):
             verdict.error = f"{self.name} returned NaN"
         elif value is not None:

@@ -30,7 +30,10 @@ def as_raters(judge: Any, rubric: Any) -> list[Rater]:
     judges = [each if isinstance(each, Rater) else as_metric(each) for each in _listed(judge)]
     open_judges = [each for each in judges if _awaits_rubric(each)]
     if open_judges and not rubrics:
-        raise InputError("An LLM judge needs a rubric, such as rubric=ca.rubrics.CORRECTNESS.")
+        raise InputError(
+            "An LLM judge needs a rubric, such as rubric=ca.rubrics.CORRECTNESS, or "
+            "`rubric: correctness` in a study file."
+        )
     by_name = {each.name: each for each in rubrics}
     spare = rubrics[0] if len(rubrics) == 1 and not open_judges else None
 
