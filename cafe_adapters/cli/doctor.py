@@ -2,17 +2,19 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from importlib.metadata import version
+from typing import NamedTuple
 
-import typer
-
-from cafe_adapters.cli.output import AsJson, Exit, show, users_code
-from cafe_adapters.cli.running import TrackingUri
+from cafe_adapters.cli.loading import load_study
+from cafe_adapters.cli.output import Exit, show, users_code
 from cafe_adapters.errors import CafeError, CallError, MissingExtraError, require
-
-if TYPE_CHECKING:
-    from cafe_adapters.rating.rater import Rater
-    from cafe_adapters.values import Item
+from cafe_adapters.execution.attempts import attempt
+from cafe_adapters.execution.cell import Cell
+from cafe_adapters.execution.loop import as_async, block_on
+from cafe_adapters.rating.panel import as_raters
+from cafe_adapters.rating.rater import Case, Rater
+from cafe_adapters.tracking import check_server
+from cafe_adapters.values import Item
 
 _EXTRAS = {"langchain": "langchain_core", "dspy": "dspy", "ray": "ray"}
 
@@ -23,24 +25,12 @@ class _Check(NamedTuple):
     detail: str
 
 
-def doctor(
-    file: Annotated[
-        str | None, typer.Argument(help="A study's file. Each of its judges is called once.")
-    ] = None,
-    tracking_uri: TrackingUri = None,
-    as_json: AsJson = False,
-) -> None:
-    """Check the extras, R, the tracking server and a study's judges."""
-    from cafe_adapters.tracking import check_server
-
+def doctor(judges: str | None = None, *, tracking_uri: str | None = None, as_json: bool) -> Exit:
     probes: dict[str, Callable[[], str]] = {name: partial(_extra, name) for name in _EXTRAS}
     probes["R"] = _r
     with users_code():
-        if file is not None:
-            from cafe_adapters.cli.loading import load_study
-            from cafe_adapters.rating.panel import as_raters
-
-            study, options = load_study(file)
+        if judges is not None:
+            study, options = load_study(judges)
             if isinstance(options.get("track"), str):
                 tracking_uri = tracking_uri or options["track"]
             for rater in as_raters(study.judge, study.rubric):
@@ -50,8 +40,7 @@ def doctor(
         checks = [_check(name, probe) for name, probe in probes.items()]
     lines = [f"{check.status:<7} {check.name}: {check.detail}" for check in checks]
     show(as_json, lambda: [check._asdict() for check in checks], lambda: "\n".join(lines))
-    if any(check.status == "failed" for check in checks):
-        raise typer.Exit(Exit.UNFINISHED)
+    return Exit.UNFINISHED if any(check.status == "failed" for check in checks) else Exit.DONE
 
 
 def _check(name: str, probe: Callable[[], str]) -> _Check:
@@ -63,8 +52,6 @@ def _check(name: str, probe: Callable[[], str]) -> _Check:
 
 
 def _extra(name: str) -> str:
-    from importlib.metadata import version
-
     require(_EXTRAS[name], extra=name, feature="It")
     return version(_EXTRAS[name])
 
@@ -77,12 +64,7 @@ def _r() -> str:
     return "rpy2 reaches ordinal and lme4"
 
 
-def _judge(rater: "Rater", item: "Item") -> str:
-    from cafe_adapters.execution.attempts import attempt
-    from cafe_adapters.execution.cell import Cell
-    from cafe_adapters.execution.loop import as_async, block_on
-    from cafe_adapters.rating.rater import Case
-
+def _judge(rater: Rater, item: Item) -> str:
     case = Case(item, "I do not know.", passages=[{"text": item["text"]}])
     tried = block_on(attempt(as_async(rater.rate), case, Cell(), timeout=60, prices={}))
     if problem := tried.fatal or (tried.fault.message if tried.fault else tried.value.error):

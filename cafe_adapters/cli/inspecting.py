@@ -1,28 +1,15 @@
 """`inspect`: what can be varied in a system."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Any
 
-import typer
+from cafe_adapters.adapters.system import Knob
+from cafe_adapters.cli.loading import load_system
+from cafe_adapters.cli.output import show, users_code
+from cafe_adapters.design.derive import derive_factors
+from cafe_adapters.design.labels import label_levels
 
-from cafe_adapters.cli.output import AsJson, show, users_code
 
-if TYPE_CHECKING:
-    from cafe_adapters.adapters.system import Knob
-
-
-def inspect(
-    target: Annotated[
-        str, typer.Argument(help="MODULE:OBJECT or FILE.py:OBJECT, or a study's file.")
-    ],
-    as_json: AsJson = False,
-) -> None:
-    """Show what can be varied in a system.
-
-    The knobs come as a tree, with their current values and suggested levels.
-    """
-    from cafe_adapters.cli.loading import load_system
-    from cafe_adapters.design.derive import derive_factors
-
+def inspect(target: str, *, as_json: bool) -> None:
     with users_code():
         system = load_system(target)
     factors, notes = derive_factors(system.knobs)
@@ -39,9 +26,7 @@ def inspect(
     show(as_json, lambda: data, lambda: "\n".join([*lines, *(["", notes[0]] if knobs else [])]))
 
 
-def _described(knob: "Knob") -> dict[str, Any]:
-    from cafe_adapters.design.labels import label_levels
-
+def _described(knob: Knob) -> dict[str, Any]:
     return {
         "kind": knob.kind,
         "current": label_levels([knob.current])[0],

@@ -25,6 +25,15 @@ def load_study(target: str) -> tuple[Study, dict[str, Any]]:
     return study, {}
 
 
+def store_of(target: str) -> Path:
+    """Where the study that a file declares is stored. A YAML or TOML file needs no keys for it."""
+    if target.lower().endswith(_DATA_SUFFIXES):
+        from cafe_adapters.cli.study_file import read_store
+
+        return read_store(Path(target))
+    return load_study(target)[0].path
+
+
 def load_system(target: str) -> System:
     if target.lower().endswith(_DATA_SUFFIXES):
         from cafe_adapters.cli.study_file import read_system

@@ -1,43 +1,57 @@
-"""Exit codes, and the options and printing that commands share."""
+"""Exit codes, and how a command's results and errors are printed."""
 
 import contextlib
 import json
+import os
 import sys
+import traceback
 from collections.abc import Callable, Iterator
 from enum import IntEnum
-from typing import Annotated, Any
+from importlib import import_module
+from typing import Any
 
-import typer
-
+from cafe_adapters.errors import CafeError, StudyStopped, TrackingError
 from cafe_adapters.redaction import redact
 
 
 class Exit(IntEnum):
+    DONE = 0
     WORSE = 1
     BAD_INPUT = 2
     UNFINISHED = 3
     INCONCLUSIVE = 4
+    INTERRUPTED = 130
 
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
-Criterion = Annotated[str | None, typer.Option(help="By default the primary criterion.")]
+def run_command(command: str, options: dict[str, Any]) -> int:
+    """Call `module.name`, and turn a mistake into one message and an exit code."""
+    module, name = command.split(".")
+    try:
+        function = getattr(import_module(f"cafe_adapters.cli.{module}"), name)
+        return int(function(**{"as_json": False} | options) or Exit.DONE)
+    except KeyboardInterrupt:
+        return Exit.INTERRUPTED
+    except (CafeError, OSError) as error:
+        print(f"Error: {redact(str(error))}", file=sys.stderr)
+        return (
+            Exit.UNFINISHED if isinstance(error, StudyStopped | TrackingError) else Exit.BAD_INPUT
+        )
+    except Exception:  # Python would exit with 1, which a CI gate reads as "worse".
+        print(redact(traceback.format_exc()), file=sys.stderr)
+        return Exit.UNFINISHED
 
 
 def show(as_json: bool, data: Callable[[], Any], text: Callable[[], object]) -> None:
     """Print the result, and nothing else, to standard output."""
-    if as_json:
-        print(json.dumps(data(), indent=2, allow_nan=False))
-    else:
-        show_text(text())
+    show_text(json.dumps(data(), indent=2, allow_nan=False) if as_json else text())
 
 
 def show_text(text: object) -> None:
     encoding = sys.stdout.encoding or "utf-8"  # a pipe on Windows lacks some characters
-    print(str(text).encode(encoding, errors="replace").decode(encoding))
-
-
-def complain(error: object) -> None:
-    print(f"Error: {redact(str(error))}", file=sys.stderr)
+    try:
+        print(str(text).encode(encoding, errors="replace").decode(encoding), flush=True)
+    except BrokenPipeError:  # `| head` has had enough, but files and MLflow are still to come
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 @contextlib.contextmanager
@@ -45,8 +59,3 @@ def users_code() -> Iterator[None]:
     """Keep what the user's code prints out of standard output, which may be parsed."""
     with contextlib.redirect_stdout(sys.stderr):
         yield
-
-
-def given(**options: Any) -> dict[str, Any]:
-    """The options that the user set."""
-    return {name: value for name, value in options.items() if value is not None}

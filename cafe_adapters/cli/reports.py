@@ -1,39 +1,44 @@
-"""The options and outputs that every command which prints a report has."""
+"""Printing and writing a report, and `analyze`, which makes one from a table of scores."""
 
 import os
 from pathlib import Path
-from typing import Annotated, Any, Literal
-
-import typer
+from typing import Any
 
 from cafe_adapters.cli.output import show
 from cafe_adapters.errors import InputError
 
 
-def _writable(file: Path | None) -> Path | None:
-    """Checked as the command line is read, so before a study is paid for."""
-    if file is None:
-        return None
-    if not file.parent.is_dir():
-        raise InputError(f"Cannot write {file}: there is no folder {file.parent}. Make it first.")
-    if file.is_dir():
-        raise InputError(f"{file} is a folder. Give a file, such as {file / 'report.html'}.")
-    if not os.access(file if file.exists() else file.parent, os.W_OK):
-        raise InputError(f"Cannot write {file}: permission denied.")
-    return file
+def analyze(
+    tables: list[str],
+    *,
+    as_json: bool,
+    html: Path | None = None,
+    export: Path | None = None,
+    format: str = "markdown",
+    **options: Any,
+) -> None:
+    from cafe_adapters import score_tables
+
+    check_targets(html, export)
+    analysis = score_tables.analyze(tables, **options)
+    print_report(analysis, as_json=as_json, html=html, export=export, format=format)
 
 
-Html = Annotated[
-    Path | None, typer.Option(callback=_writable, help="Also write the HTML report to this file.")
-]
-Export = Annotated[Path | None, typer.Option(help="Also write tables and plots to this folder.")]
-Format = Annotated[
-    Literal["markdown", "csv", "latex"], typer.Option("--format", help="Of the exported tables.")
-]
-Interactions = Annotated[int | None, typer.Option(help="The highest order of term (2).")]
-Engine = Annotated[Literal["native", "r"] | None, typer.Option(help="What fits the model.")]
-MaxCost = Annotated[float | None, typer.Option(help="Ship nothing dearer than this per answer.")]
-MaxLatency = Annotated[float | None, typer.Option(help="Ship nothing slower than this.")]
+def check_targets(html: Path | None, export: Path | None = None) -> None:
+    """Refuse a report that could not be written, before a study is paid for."""
+    if export is not None and export.is_file():
+        raise InputError(f"{export} is a file. Give --export a folder.")
+    if html is None:
+        return
+    if not html.parent.is_dir():
+        raise InputError(f"Cannot write {html}: there is no folder {html.parent}. Make it first.")
+    if html.is_dir():
+        raise InputError(f"{html} is a folder. Give a file, such as {html / 'report.html'}.")
+    # `report --html bot.sqlite` takes the option for a switch, and must not cost the study.
+    if html.is_file() and html.stat().st_size and html.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--html would replace {html}. Give it a name such as report.html.")
+    if not os.access(html if html.exists() else html.parent, os.W_OK):
+        raise InputError(f"Cannot write {html}: permission denied.")
 
 
 def print_report(

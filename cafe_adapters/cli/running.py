@@ -1,110 +1,75 @@
-"""The commands that call a system: `demo`, `preflight` and `run`."""
+"""The commands that make calls: `demo`, `preflight`, `run` and `rerate`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Any
 
-import typer
-
-from cafe_adapters.cli.output import AsJson, Exit, given, show, show_text, users_code
-from cafe_adapters.cli.reports import Html, print_report
-
-if TYPE_CHECKING:
-    from cafe_adapters.study import Study
-
-StudyFile = Annotated[
-    str,
-    typer.Argument(
-        metavar="FILE", help="A YAML, TOML or Python file; FILE.py:NAME or MODULE:NAME picks one."
-    ),
-]
-Concurrency = Annotated[int | None, typer.Option(help="Cells in flight (8).")]
-Timeout = Annotated[float | None, typer.Option(help="Seconds for one try at a cell (300).")]
-Resume = Annotated[
-    bool | None,
-    typer.Option(
-        "--resume/--fresh",
-        help="Continue the latest run, or start anew. By default only an unfinished run goes on.",
-    ),
-]
-Track = Annotated[bool | None, typer.Option("--track/--no-track", help="Log to MLflow (yes).")]
-TrackingUri = Annotated[str | None, typer.Option(help="By default MLflow's own.")]
+from cafe_adapters.cli.loading import load_study
+from cafe_adapters.cli.output import Exit, show, show_text, users_code
+from cafe_adapters.cli.reports import check_targets, print_report
+from cafe_adapters.cli.stored import open_result
+from cafe_adapters.errors import InputError
+from cafe_adapters.execution.session import Limits
+from cafe_adapters.result import load_result
+from cafe_adapters.study import Study, log_or_explain
 
 
-def demo(
-    track: Track = None,
-    tracking_uri: TrackingUri = None,
-    html: Html = None,
-    as_json: AsJson = False,
-) -> None:
-    """Study a small RAG chain. It needs no key, network or download."""
+def demo(**options: Any) -> Exit:
     from cafe_adapters.demo import demo_study
 
-    _run(demo_study(), _tracking(track, tracking_uri), html, as_json)
+    return _run(demo_study(), {}, **options)
 
 
-def preflight(
-    file: StudyFile,
-    trial: Annotated[bool, typer.Option(help="Try a few real cells.")] = True,
-    concurrency: Concurrency = None,
-    timeout: Timeout = None,
-    resume: Resume = None,
-    as_json: AsJson = False,
-) -> None:
-    """Try a few cells, and estimate a study's time and cost."""
-    from cafe_adapters.cli.loading import load_study
-
+def preflight(file: str, *, as_json: bool, **options: Any) -> Exit:
     with users_code():
-        study, options = load_study(file)
-        options |= given(concurrency=concurrency, timeout=timeout, resume=resume)
+        study, declared = load_study(file)
         for name in ("track", "gold_context"):
-            options.pop(name, None)
-        found = study.preflight(trial=trial, **options)
+            declared.pop(name, None)
+        found = study.preflight(**declared | options)
     show(as_json, found.to_dict, lambda: found)
-    if not found.ok:
-        raise typer.Exit(Exit.UNFINISHED)
+    return Exit.DONE if found.ok else Exit.UNFINISHED
 
 
-def run(
-    file: StudyFile,
-    concurrency: Concurrency = None,
-    timeout: Timeout = None,
-    max_cost_usd: Annotated[float | None, typer.Option(help="Stop after spending this.")] = None,
-    resume: Resume = None,
-    gold_context: Annotated[
-        bool | None, typer.Option("--gold-context", help="Also answer from the gold passages.")
-    ] = None,
-    retrieval_only: Annotated[
-        bool, typer.Option("--retrieval-only", help="Score the retrievers; call no generator.")
-    ] = False,
-    track: Track = None,
-    tracking_uri: TrackingUri = None,
-    html: Html = None,
-    as_json: AsJson = False,
-) -> None:
-    """Run a study, print its report, and log it to MLflow."""
-    from cafe_adapters.cli.loading import load_study
-
+def run(file: str, **options: Any) -> Exit:
     with users_code():
-        study, options = load_study(file)
-    options |= given(concurrency=concurrency, timeout=timeout, max_cost_usd=max_cost_usd)
-    options |= given(resume=resume, gold_context=gold_context) | _tracking(track, tracking_uri)
-    _run(study, options, html, as_json, retrieval_only=retrieval_only)
+        study, declared = load_study(file)
+    return _run(study, declared, **options)
 
 
-def _tracking(track: bool | None, uri: str | None) -> dict[str, Any]:
-    return given(track=track if uri is None or track is False else uri)
+def rerate(
+    file: str, study: str | None = None, *, as_json: bool, html: Path | None = None, **options: Any
+) -> None:
+    check_targets(html)
+    with users_code():
+        raters, declared = load_study(file)
+        if not raters.judge:
+            raise InputError(f"{file} has no `judge` to rate with.")
+        stored = load_result(raters.path) if study is None else open_result(study)
+        limits = {name: declared[name] for name in declared.keys() & Limits.__annotations__}
+        result = stored.rerate(
+            raters.judge,
+            rubric=raters.rubric,
+            primary=raters.primary,
+            prices=raters.prices,
+            **limits | options,
+        )
+    print_report(result, as_json=as_json, html=html)
 
 
 def _run(
-    study: "Study",
-    options: dict[str, Any],
-    html: Path | None,
-    as_json: bool,
+    study: Study,
+    declared: dict[str, Any],
     *,
+    as_json: bool,
+    html: Path | None = None,
+    tracking_uri: str | None = None,
     retrieval_only: bool = False,
-) -> None:
-    from cafe_adapters.study import log_or_explain
-
+    **given: Any,
+) -> Exit:
+    """Options that are `given` on the command line win over those `declared` in the file."""
+    check_targets(html)
+    if tracking_uri is not None and given.get("track", True):
+        given["track"] = tracking_uri
+    options = declared | given
     track = options.pop("track", True)
     if retrieval_only:
         options.pop("gold_context", None)
@@ -118,5 +83,4 @@ def _run(
         print_report(result, as_json=True, html=html, extra=extra)
     elif links:
         show_text(f"\n{links}")
-    if not result.complete:
-        raise typer.Exit(Exit.UNFINISHED)
+    return Exit.DONE if result.complete else Exit.UNFINISHED

@@ -4,6 +4,7 @@ import contextlib
 import datetime
 import inspect
 import itertools
+import re
 import tomllib
 from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
@@ -18,6 +19,10 @@ T = TypeVar("T")
 MAX_BYTES = 5_000_000
 MAX_VALUES = 500_000
 MAX_DEPTH = 50
+
+# Only where it would be sent as a key or an address: a prompt may well hold $NAME.
+_CONNECTS = re.compile(r"(\.headers\.[^.]+|\.(api_key|base_url|url))$")
+_SHELL_VARIABLE = re.compile(r"\$\{(\w+)\}|(?:^|\s)\$([A-Z][A-Z\d_]+)(?:$|/)")
 
 
 class Mistake(InputError):
@@ -62,6 +67,9 @@ def _plain(data: Any, key: str, seen: Iterator[int], depth: int) -> Any:
         return {name: _plain(v, under(key, name), seen, depth + 1) for name, v in data.items()}
     if isinstance(data, list):
         return [_plain(each, f"{key}[{at}]", seen, depth + 1) for at, each in enumerate(data)]
+    if isinstance(data, str) and _CONNECTS.search(key) and (found := _SHELL_VARIABLE.search(data)):
+        name = found[1] or found[2]
+        raise Mistake(key, f"write the variable {name} as {{{{ env.{name} }}}}, in quotes.")
     return data.isoformat() if isinstance(data, datetime.date | datetime.time) else data
 
 

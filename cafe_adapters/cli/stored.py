@@ -1,123 +1,103 @@
 """The commands that work on stored studies: `report`, `compare`, `sheet` and `log`."""
 
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Any
 
-import typer
-
-from cafe_adapters.cli import reports
-from cafe_adapters.cli.output import AsJson, Criterion, Exit, given, show
-from cafe_adapters.cli.running import TrackingUri
+from cafe_adapters.cli.output import Exit, show, users_code
+from cafe_adapters.cli.reports import check_targets, print_report
 from cafe_adapters.errors import InputError
+from cafe_adapters.result import Result, load_result
 
-if TYPE_CHECKING:
-    from cafe_adapters.result import Result
-
-_STUDY = (
-    "A study's name or its file. STUDY@2 is its second run, STUDY@-2 the one before its latest."
-)
-Stored = Annotated[str, typer.Argument(metavar="[STUDY]", help=_STUDY)]
-Levels = Annotated[list[str] | None, typer.Option(metavar="FACTOR=LEVEL", help="May be repeated.")]
+_DECLARING = re.compile(r".*\.(ya?ml|toml|py(:[\w.]+)?)", re.IGNORECASE)
 
 
-def report(
-    study: Stored = ".cafe",
-    criterion: Criterion = None,
-    interactions: reports.Interactions = None,
-    engine: reports.Engine = None,
-    max_cost: reports.MaxCost = None,
-    max_latency: reports.MaxLatency = None,
-    html: reports.Html = None,
-    export: reports.Export = None,
-    format: reports.Format = "markdown",
-    as_json: AsJson = False,
-) -> None:
-    """Print the report of a stored study, finished or not."""
-    options = given(criterion=criterion, interactions=interactions, engine=engine)
-    options |= given(max_cost=max_cost, max_latency=max_latency)
-    reports.print_report(
-        _open(study), as_json=as_json, html=html, export=export, format=format, **options
-    )
+def report(study: str = ".cafe", **options: Any) -> None:
+    check_targets(options.get("html"), options.get("export"))
+    print_report(open_result(study), **options)
 
 
 def compare(
-    first: Annotated[str, typer.Argument(metavar="[STUDY]", help=_STUDY)] = ".cafe",
-    second: Annotated[
-        str | None, typer.Argument(metavar="[CANDIDATE_STUDY]", help="To compare two runs.")
-    ] = None,
-    baseline: Levels = None,
-    candidate: Levels = None,
-    margin: Annotated[
-        float | None, typer.Option(help="The largest drop that you accept (5% of the scale).")
-    ] = None,
-    criterion: Criterion = None,
-    allow_other_judge: Annotated[
-        bool, typer.Option("--allow-other-judge", help="Decide although the judges differ.")
-    ] = False,
-    as_json: AsJson = False,
-) -> None:
-    """Compare two configurations or two runs, for a CI gate.
-
-    Exits with 0 if the candidate is better or not worse, 1 if it is worse, 4 if inconclusive.
-    """
+    study: str = ".cafe",
+    second: str | None = None,
+    *,
+    baseline: Sequence[str] = (),
+    candidate: Sequence[str] = (),
+    as_json: bool,
+    **options: Any,
+) -> Exit:
     from cafe_adapters import comparison
 
+    old, new = open_result(study), None if second is None else open_result(second)
     found = comparison.compare(
-        _open(first),
-        None if second is None else _open(second),
-        baseline=_levels(baseline),
-        candidate=_levels(candidate),
-        margin=margin,
-        criterion=criterion,
-        allow_other_judge=allow_other_judge,
+        old,
+        new,
+        baseline=_levels(baseline, old.factors),
+        candidate=_levels(candidate, (new or old).factors),
+        **options,
     )
     show(as_json, found.to_dict, lambda: found)
-    if not found.passed:
-        raise typer.Exit(Exit.WORSE if found.outcome == "worse" else Exit.INCONCLUSIVE)
+    if found.passed:
+        return Exit.DONE
+    return Exit.WORSE if found.outcome == "worse" else Exit.INCONCLUSIVE
 
 
 def sheet(
-    study: Stored = ".cafe",
-    write: Annotated[Path | None, typer.Option(help="The CSV or xlsx sheet to write.")] = None,
-    read: Annotated[
-        list[Path] | None, typer.Option(help="A filled sheet. May be repeated.")
-    ] = None,
-    size: Annotated[int | None, typer.Option(help="How many answers to draw.")] = None,
-    rater: Annotated[str | None, typer.Option(help="Who filled the sheet.")] = None,
-    criterion: Criterion = None,
-    as_json: AsJson = False,
+    study: str = ".cafe",
+    *,
+    write: Path | None = None,
+    read: Sequence[str] = (),
+    size: int | None = None,
+    rater: str | None = None,
+    criterion: str | None = None,
+    as_json: bool,
 ) -> None:
-    """Write a blind sheet for people to rate, or read it back."""
     from cafe_adapters import human
+    from cafe_adapters.execution.progress import say
 
     if write is not None and not read:
-        path = human.answer_sheet(_open(study), write, size=size, criterion=criterion)
+        path = human.answer_sheet(open_result(study), write, size=size, criterion=criterion)
         advice = f"Wrote {path}. Once it is filled in, pass it to `sheet --read`."
         show(as_json, lambda: {"sheet": str(path)}, lambda: advice)
     elif read and write is None:
-        result = human.human_ratings(_open(study), read, rater=rater, criterion=criterion)
-        reports.print_report(result, as_json=as_json, **given(criterion=criterion))
+        result = human.human_ratings(open_result(study), read, rater=rater, criterion=criterion)
+        print_report(result, as_json=as_json, criterion=criterion)
+        say(f"Ratings now stored: {_by_person(result)}.")
     else:
         raise InputError("Give either --write SHEET or --read SHEET.")
 
 
-def log(study: Stored = ".cafe", tracking_uri: TrackingUri = None, as_json: AsJson = False) -> None:
-    """Log a stored study to MLflow, or complete its logging. Feedback from people is kept."""
-    links = _open(study).log(tracking_uri)
+def log(study: str = ".cafe", *, tracking_uri: str | None = None, as_json: bool) -> None:
+    links = open_result(study).log(tracking_uri)
     show(as_json, links.to_dict, lambda: links)
 
 
-def _open(study: str) -> "Result":
-    from cafe_adapters.result import load_result
+def open_result(study: str) -> Result:
+    """The run that `STUDY` or `STUDY@RUN` names."""
+    name, _, number = study.rpartition("@")
+    run = int(number) if name and number.removeprefix("-").isdecimal() else None
+    name = study if run is None else name
+    if _DECLARING.fullmatch(name) and Path(re.sub(r":[\w.]+$", "", name)).is_file():
+        from cafe_adapters.cli.loading import store_of
 
-    name, _, run = study.rpartition("@")
-    if name and run.removeprefix("-").isdecimal():
-        return load_result(name, run=int(run))
-    return load_result(study)
+        with users_code():
+            return load_result(store_of(name), run=run)
+    return load_result(name, run=run)
 
 
-def _levels(pairs: list[str] | None) -> dict[str, str]:
-    for pair in pairs or ():
+def _by_person(result: Result) -> str:
+    people = {r["key"]: r["name"] for r in result.record.spec["raters"] if r["kind"] == "human"}
+    counts = Counter(people[key[0]] for key in result.record.ratings() if key[0] in people)
+    return ", ".join(f"{count:,} by {name}" for name, count in counts.items()) or "none"
+
+
+def _levels(given: Sequence[str], factors: Collection[str]) -> dict[str, str]:
+    # A level may hold commas, so only one before a factor's name parts two pairs.
+    between = rf",\s*(?=(?:{'|'.join(map(re.escape, factors))})=)"
+    pairs = [pair for text in given for pair in re.split(between, text)]
+    for pair in pairs:
         if "=" not in pair:
             raise InputError(f"Write a level as FACTOR=LEVEL, not {pair!r}.")
-    return {name: level for name, _, level in (pair.partition("=") for pair in pairs or ())}
+    return {name: level for name, _, level in (pair.partition("=") for pair in pairs)}

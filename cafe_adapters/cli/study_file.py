@@ -14,6 +14,7 @@ from cafe_adapters.execution.session import Limits, Options
 from cafe_adapters.files.datasets import load_dataset
 from cafe_adapters.rating import metrics, rubrics
 from cafe_adapters.rating.rater import Rater
+from cafe_adapters.store.database import study_path
 from cafe_adapters.study import Study
 
 _TYPES: dict[str, tuple[tuple[type, ...], str]] = {
@@ -32,8 +33,12 @@ def read_study(path: Path) -> tuple[Study, dict[str, Any]]:
     folder = path.resolve().parent
     with _in_file(path):
         keys = [*inspect.signature(Study).parameters, "systems", "run"]
-        data = _typed("", mapping("", read_settings(path), keys))
-        run = _typed("run", mapping("run", data.pop("run", {}), [*_RUN, *Limits.__annotations__]))
+        options = [*_RUN, *Limits.__annotations__]
+        data = _top_level(path)
+        if misplaced := [name for name in data if name in options]:
+            raise Mistake(misplaced[0], "this key belongs under `run`.")
+        mapping("", data, keys)
+        run = _typed("run", mapping("run", data.pop("run", None) or {}, options))
         call("run", Options, {name: value for name, value in run.items() if name not in _RUN})
         data["system"] = _systems(data, folder)
         data.pop("systems", None)
@@ -44,12 +49,25 @@ def read_study(path: Path) -> tuple[Study, dict[str, Any]]:
                 data[key] = (
                     _each(key, data[key], read, folder) if several else read(key, data[key], folder)
                 )
-        return call("", Study, {"name": path.stem, **data}), run
+        return call("", Study, data), run
+
+
+def read_store(path: Path) -> Path:
+    with _in_file(path):
+        data = _top_level(path)
+    return study_path(data.get("directory", Study.directory), data["name"])
 
 
 def read_system(path: Path) -> Any:
     with _in_file(path):
         return _systems(mapping("", read_settings(path)), path.resolve().parent)
+
+
+def _top_level(path: Path) -> dict[str, Any]:
+    data = _typed("", {"name": path.stem} | mapping("", read_settings(path)))
+    if "directory" in data:
+        data["directory"] = path.resolve().parent / Path(data["directory"]).expanduser()
+    return data
 
 
 @contextlib.contextmanager
@@ -127,7 +145,8 @@ def _rubric(key: str, data: Any, folder: Path) -> rubrics.Rubric:
         return call(key, rubrics.Rubric, data)
     presets = {r.name: r for r in vars(rubrics).values() if isinstance(r, rubrics.Rubric)}
     if data.lower() not in presets:
-        raise Mistake(key, f"there is no rubric {data!r}. {suggest(data, presets)}")
+        own = "Write your own as {name: ..., scale: binary, instruction: ...}."
+        raise Mistake(key, f"there is no rubric {data!r}. {suggest(data, presets)} {own}")
     return presets[data.lower()]
 
 
@@ -151,7 +170,10 @@ def _judge(key: str, data: Any, folder: Path) -> Any:
             return metrics.metric(function, **settings) if settings else function
         if not (names := [name for name in settings if name in known]):
             name = next(iter(settings), "")
-            raise InputError(f"give a metric or a `model`, not {name!r}. {suggest(name, known)}")
+            raise InputError(
+                f"there is no metric {name!r}. {suggest(name, known)} "
+                "Write an LLM judge as {model: NAME}."
+            )
         found, argument = getattr(metrics, names[0]), settings.pop(names[0])
         if not isinstance(found, Rater):
             return found(*([] if argument is None else [argument]), **settings)

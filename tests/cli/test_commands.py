@@ -1,4 +1,5 @@
 import csv
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -7,6 +8,7 @@ import pandas as pd
 import pytest
 
 import cafe_adapters as ca
+from cafe_adapters.cli import main
 from tests.studies import study
 
 PAPER = ["--score", "verdict", "--item", "input_id", "--scale", "ordinal"]
@@ -24,7 +26,7 @@ ca.Study(system=lambda *_: "a", dataset=["q"], judge=ca.metrics.regex("a")).run(
 print(sorted({"pandas", "numpy", "mlflow", "dspy", "langchain_core"} & sys.modules.keys()))
 """
     out = subprocess.check_output([sys.executable, "-c", script], text=True)
-    commands = "demo inspect preflight run report analyze compare sheet log doctor"
+    commands = "demo inspect preflight run rerate report analyze compare sheet log doctor"
     assert all(f"\n  {command} " in out for command in commands.split())
     assert out.endswith("[]\n")
 
@@ -141,3 +143,62 @@ def test_an_accent_is_one_level_however_the_file_stores_it(tmp_path):
     (tmp_path / "scores.csv").write_text(rows, encoding="utf-8")
     found = ca.analyze("scores.csv", score="score", item="item", factors="model", scale="numeric")
     assert (len(found.configurations), found.best) == (2, {"model": "café"})
+
+
+def test_a_report_never_replaces_a_file_of_another_kind(cli):
+    path = study().run(track=False).path
+    before = path.read_bytes()
+    for option in ("--html", "--export"):
+        assert cli("report", option, path).code == 2
+    assert path.read_bytes() == before
+
+
+def test_a_closed_pipe_costs_neither_the_files_nor_the_exit_code(monkeypatch):
+    study().run(track=False)
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "w") as pipe, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", pipe)
+        with pytest.raises(SystemExit) as ended:
+            main(["report", "--html", "report.html"])
+    assert ended.value.code == 0
+    assert "<html" in Path("report.html").read_text()
+
+
+@pytest.mark.parametrize(("error", "code"), [(ZeroDivisionError, 3), (KeyboardInterrupt, 130)])
+def test_a_crash_does_not_exit_as_worse_does(cli, monkeypatch, error, code):
+    def crash(*_, **__):
+        raise error
+
+    monkeypatch.setattr("cafe_adapters.cli.stored.load_result", crash)
+    assert cli("compare", "a", "b").code == code
+
+
+def test_several_files_are_analysed_together(cli, scores):
+    for k, rows in scores.groupby("k"):
+        rows.to_csv(f"k{k}.csv", index=False)
+    ran = cli("analyze", "k2.csv", "--scale", "numeric", "k10.csv", "--factors", "file", "--json")
+    assert ran.json["best"] == {"file": "k10"}
+
+
+def test_levels_are_listed_with_commas_though_one_may_hold_a_comma(cli):
+    def system(config, item):
+        return item["reference"] if config == {"k": 2, "end": "a, b=c"} else "no"
+
+    study(system, items=12, factors={"k": [1, 2], "end": ["a", "a, b=c"]}).run(track=False)
+    found = cli("compare", "--baseline", "k=1,end=a", "--candidate", "end=a, b=c, k=2", "--json")
+    assert (found.code, found.json["difference"]) == (0, 1)
+
+
+def test_a_second_copy_of_a_sheet_is_not_a_second_person(cli):
+    study(items=8, judge=None, rubric=ca.rubrics.CORRECTNESS).run(track=False)
+    cli("sheet", "--write", "sheet.csv")
+    filled = pd.read_csv("sheet.csv").assign(score=2)
+    copies = ["ana (1).csv", "Ana - Copy.csv", "Copy of ana.csv", "ana_v2.csv"]
+    for name in ["ana.csv", "anabel.csv", *copies]:
+        filled.to_csv(name, index=False)
+    assert cli("sheet", "--read", "ana.csv").err == "Ratings now stored: 8 by ana.\n"
+    for name in copies:
+        assert "may be a copy of the sheet of 'ana'" in cli("sheet", "--read", name).err
+    assert cli("sheet", "--read", copies[0], "--rater", "ana").code == 0
+    assert cli("sheet", "--read", "anabel.csv").err.endswith("8 by ana, 8 by anabel.\n")

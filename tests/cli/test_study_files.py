@@ -107,13 +107,16 @@ judge:
         ("k: [1, 8]", "k: [1, 8]\n  k: [2]", "Line 10: found duplicate key"),
         ("k: [1, 8]", "kk: [1, 8]", "Did you mean 'k'?"),
         ('"{{ config.k }}"', "{{ config.k }}", "in quotes"),
-        ("exact_match", "exact-match", "`judge`: give a metric or a `model`"),
+        ("exact_match", "exact-match", "`judge`: there is no metric 'exact-match'. Did you mean"),
         ("exact_match", "{model: m, passes: two}", "`judge`: `passes` must be a whole number"),
         ("exact_match", "exact_match\nrubric: corectness", "Did you mean 'correctness'?"),
         ("concurrency: 2", "concurrency: many", "`run`: `concurrency` must be a whole number"),
         ("track: false", "resume: no", "`run.resume`: expected true or false"),
         ("questions.csv", "question.csv", "`dataset`:"),
         ("dataset: questions.csv\n", "", "`dataset`: this key is required"),
+        ("{{ env.BOT_KEY }}", "${BOT_KEY}", "write the variable BOT_KEY as {{ env.BOT_KEY }}"),
+        ("exact_match", "{model: m, api_key: $KEY}", "`judge.api_key`: write the variable KEY"),
+        ("factors:", "timeout: 5\nfactors:", "`timeout`: this key belongs under `run`"),
         ("factors:", "\tfactors:", "Line 8"),
         (YAML, "- a list", "expected keys with values"),
     ],
@@ -191,3 +194,52 @@ def test_mistakes_in_a_python_file_need_no_traceback(cli, write, extra, suffix, 
 def test_an_empty_or_tabbed_file_is_explained(cli, tmp_path, text, fault):
     (tmp_path / "study.yaml").write_text(text)
     assert fault in cli("preflight", "study.yaml").err
+
+
+def test_a_studys_file_names_its_store_without_needing_its_keys(cli, write, monkeypatch):
+    file = write(YAML + "directory: runs\n")
+    ran = cli("run", file)
+    assert Path("evals/runs/bot.sqlite").is_file()
+    monkeypatch.delenv("BOT_KEY")
+    assert cli("report", file).out == cli("report", f"{file}@1").out == ran.out
+
+
+def test_rerate_calls_only_the_judge_and_a_broken_one_changes_nothing(cli, write, server):
+    report = cli("run", write(YAML)).out
+    file = write(YAML.replace("exact_match", "{model: m, base_url: URL/v1}\nrubric: correctness"))
+    working, server.script = server.script, lambda request: Response("no such model", 404)
+    server.requests.clear()
+    ran = cli("rerate", file)
+    assert (ran.code, "keeps its earlier raters" in ran.err) == (3, True)
+    assert cli("report").out == report
+    server.script = working
+    assert cli("rerate", file, "bot@1").code == 0
+    assert list(ca.load_result().rubrics) == ["correctness"]
+    assert {request.path for request in server.requests} == {"/v1/chat/completions"}
+
+
+def test_the_manuals_study_file_runs(cli, write, server, monkeypatch):
+    manual = Path(__file__).parents[2] / "docs/cli.md"
+    text = manual.read_text(encoding="utf-8").split("```yaml\n")[1].split("```")[0]
+    monkeypatch.setenv("OPENAI_BASE_URL", server.base_url)
+    monkeypatch.setenv("OPENAI_API_KEY", "key-9876543210")
+    judge = server.script
+    answer = Response({"answer": "w1", "cost": 0.001})
+    server.script = lambda request: answer if request.path == "/ask" else judge(request)
+    ran = cli("run", write(text.replace("http://127.0.0.1:8000", "URL")), "--no-track")
+    assert (ran.code, ran.err) == (0, "")
+
+
+def test_a_new_column_is_named_as_the_reason_for_answering_again(cli, write):
+    file = write(YAML)
+    cli("run", file)
+    questions = Path("evals/questions.csv")
+    questions.write_text(questions.read_text().replace("\n", ",topic\n"))
+    assert "Every item has changed (a column" in cli("run", file, "--resume").err
+
+
+def test_an_unreachable_host_is_named(cli, write, server):
+    file = write(YAML.replace("concurrency: 2", "retries: 0"))
+    server.shutdown()
+    server.server_close()
+    assert f"failed, at 127.0.0.1:{server.server_port}\n" in cli("run", file).err

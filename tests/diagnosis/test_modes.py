@@ -5,10 +5,9 @@ import json
 import dspy
 import pytest
 from langchain_core.runnables import RunnableLambda
-from typer.testing import CliRunner
 
 import cafe_adapters as ca
-from cafe_adapters.cli import app
+from cafe_adapters.cli import main
 from cafe_adapters.errors import DataError, FactorError, InputError
 from tests.diagnosis import systems
 from tests.diagnosis.systems import endpoint, items, langchain, pipeline, program, search, study
@@ -237,7 +236,7 @@ def test_an_item_without_gold_passages_is_neither_zero_nor_a_failure(server):
     assert list(result.diagnose().retrieval["items"]) == [3, 3]
 
 
-def test_a_study_file_and_the_command_line(server, tmp_path):
+def test_a_study_file_and_the_command_line(server, tmp_path, capsys):
     (tmp_path / "items.json").write_text(json.dumps(items(6)))
     request = {"q": "{{ item.text }}", "k": "{{ config.k }}", "context": "{{ gold_passages }}"}
     http = {"url": f"{server.url}/ask", "json": request, "output": "answer", "passages": "hits"}
@@ -248,8 +247,9 @@ def test_a_study_file_and_the_command_line(server, tmp_path):
         "judge": ["exact_match", {"recall": 2}, "mrr"],
     }
     (tmp_path / "study.yaml").write_text(json.dumps(declared))
-    ran = CliRunner().invoke(app, ["run", "study.yaml", "--gold-context", "--no-track", "--json"])
-    report = json.loads(ran.stdout)
+    with pytest.raises(SystemExit, match="0"):
+        main(["run", "study.yaml", "--gold-context", "--no-track", "--json"])
+    report = json.loads(capsys.readouterr().out)
     assert list(report["other_criteria"]) == ["recall@2", "mrr"]
     assert [row["retrieval"] for row in report["diagnosis"]["headroom"]] == pytest.approx(
         [0, 2 / 3]
