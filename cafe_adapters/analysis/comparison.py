@@ -77,7 +77,8 @@ def compare_items(
     """
     both = pd.DataFrame({"old": baseline, "new": candidate.reindex(baseline.index)})
     paired, notes = both.dropna(), list(notes)
-    found = paired_difference(paired["new"] - paired["old"], bounds=bounds)
+    # Rounded, so that equal scores that were summed in another order show no difference.
+    found = paired_difference((paired["new"] - paired["old"]).round(12), bounds=bounds)
     scored = both.notna().any(axis=1).sum()
     if len(paired) < scored:
         notes.append(f"Only {len(paired):,} of {scored:,} items have a score on both sides.")

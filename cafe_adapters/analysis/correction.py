@@ -175,7 +175,13 @@ class Correction:
             math.inf if same else min(one.items, other.items),
             0.0 if same else max(one.unseen, other.unseen),
         )
-        lead = difference(*_widened(corrected, "difference", evidence), bounds=self._judged.bounds)
+        # Which items differ in people's eyes is known only if nothing was left unrated.
+        known = corrected["differing"] if math.isinf(evidence.items) else math.nan
+        lead = difference(
+            *_widened(corrected, "difference", evidence),
+            bounds=self._judged.bounds,
+            differing=known,
+        )
         gap = difference(*_widened(bias, "difference", evidence))
         judge = judged["difference"], judged["low"], judged["high"]
         counts = evidence.rated, judged["items"]

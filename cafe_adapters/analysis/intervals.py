@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
 ALPHA = 0.05
+_SPARSE = 0.5  # Where a smaller share of the items differ, their mean is too skewed for t.
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
@@ -56,11 +57,29 @@ def mean_interval(
 
 
 def paired_difference(differences: ArrayLike, *, bounds: Bounds = None) -> Difference:
-    """The paired t test and interval, from one difference per item. NaN is missing.
+    """The paired t test and an interval, from one difference per item. NaN is missing.
 
-    `bounds` are those of the scores, not of their differences.
+    `bounds` are those of the scores, not of their differences. Where most items show no
+    difference, the interval allows for items unseen as it does where none shows any. Otherwise
+    one small loss would make a large one look less likely than no loss does.
     """
-    return difference(*_summarise(np.asarray(differences, dtype=float)), bounds=bounds)
+    values = np.asarray(differences, dtype=float)
+    value, se, items = _summarise(values)
+    share = differing_share(values[~np.isnan(values)])
+    found = difference(value, se, items, bounds=bounds, differing=share)
+    if bounds is None or items < 2 or share >= _SPARSE:
+        return found
+    least = difference(value, 0.0, items, bounds=bounds)
+    return found._replace(
+        low=found.low if found.low > 0 else min(found.low, least.low),
+        high=found.high if found.high < 0 else max(found.high, least.high),
+    )
+
+
+def differing_share(differences: Floats) -> float:
+    """The share of items that differ, counting those that differ little as part of one."""
+    squares = float(differences @ differences)
+    return float(np.abs(differences).sum()) ** 2 / squares / len(differences) if squares else 0.0
 
 
 def estimate(mean: float, se: float, items: int, *, bounds: Bounds = None) -> Estimate:
@@ -81,15 +100,23 @@ def estimate(mean: float, se: float, items: int, *, bounds: Bounds = None) -> Es
         low, high = share * (1 - _unseen(items)), share + (1 - share) * _unseen(items)
     else:
         size = share * (1 - share) / spread**2 + 1  # Equals `items` for one pass or fail each.
-        pull = t**2 / size
-        centre = (share + pull / 2) / (1 + pull)
-        half = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
-        low, high = centre - half, centre + half
+        # Near an end of the scale, the sample may lack the items that get the other end throughout.
+        # That is as likely as `missed`, and they would make each item worth a single answer.
+        missed = np.exp(-items * np.array([1 - share, share]))
+        pull = t**2 * (1 / size + missed * max(1 / items - 1 / size, 0))
+        half = np.sqrt(pull * share * (1 - share) + pull**2 / 4)
+        low, high = (share + pull / 2 + [-1, 1] * half) / (1 + pull)
     return Estimate(mean, float(bottom + span * low), float(bottom + span * high), items)
 
 
-def difference(value: float, se: float, items: int, *, bounds: Bounds = None) -> Difference:
-    """Put an interval and a p round a difference whose item-level standard error is known."""
+def difference(
+    value: float, se: float, items: int, *, bounds: Bounds = None, differing: float = math.nan
+) -> Difference:
+    """Put an interval and a p round a difference whose item-level standard error is known.
+
+    Args:
+        differing: The `differing_share` of the items' own differences, if they are paired.
+    """
     value = float(value)
     if items < 2 or math.isnan(se):
         return Difference(value, math.nan, math.nan, math.nan, items)
@@ -97,7 +124,10 @@ def difference(value: float, se: float, items: int, *, bounds: Bounds = None) ->
     if se > 1e-9 * abs(value):
         half = critical_t(items) * float(se)
         p = float(2 * special.stdtr(items - 1, -abs(value) / se))
-        return Difference(value, max(value - half, -span), min(value + half, span), p, items)
+        low, high = value - half, value + half
+        if bounds is not None and differing < _SPARSE:
+            low, high = -_tango(-value, se, items, differing), _tango(value, se, items, differing)
+        return Difference(value, max(low, -span), min(high, span), p, items)
     # Every item shows the same difference: the evidence is that of a sign test.
     p = 1.0 if value == 0 else 2.0 ** (1 - items)
     if bounds is None:
@@ -126,6 +156,28 @@ def _summarise(values: Floats) -> tuple[float, float, int]:
     count = len(known)
     mean = float(known.mean()) if count else math.nan
     return mean, float(known.std(ddof=1)) / math.sqrt(count) if count > 1 else math.nan, count
+
+
+def _tango(value: float, se: float, items: int, differing: float) -> float:
+    """The upper end of Tango's score interval, for items that gain a step, lose one or stay.
+
+    The step is 1 for passes and fails, and otherwise whatever gives the observed variance. The
+    critical value makes the interval hold zero exactly when the t test does.
+    """
+    step = math.sqrt((value**2 + (items - 1) * float(se) ** 2) / differing)
+    mean, squared = value / step, critical_t(items) ** 2
+    losing, limit = max(differing - mean, 0) / 2, squared / (items - 1 + squared)
+    inside, outside = mean, 1.0
+    for _ in range(40):
+        trial = (inside + outside) / 2
+        # The likeliest share of items that lose, if `trial` were the true mean.
+        half = (differing - (2 - mean) * trial) / 4
+        lose = half + math.sqrt(max(half**2 + losing * trial * (1 - trial) / 2, 0))
+        if (trial - mean) ** 2 <= limit * (2 * lose + trial * (1 - trial)):
+            inside = trial
+        else:
+            outside = trial
+    return step * inside
 
 
 def _unseen(items: int) -> float:

@@ -18,6 +18,7 @@ from cafe_adapters.analysis.intervals import (
     Ints,
     critical_t,
     difference,
+    differing_share,
     estimate,
     holm,
 )
@@ -25,7 +26,9 @@ from cafe_adapters.analysis.regression import Regression
 from cafe_adapters.analysis.terms import extend
 
 _MAX_LEVELS = 100  # Above this, levels are compared with the baseline and not in all pairs.
-_CONTRASTS = "factor level versus difference low high p p_adjusted d d_low d_high items paired"
+_CONTRASTS = (
+    "factor level versus difference se low high p p_adjusted d d_low d_high items paired differing"
+)
 
 
 class Means(NamedTuple):
@@ -161,10 +164,13 @@ def _contrasts(inference: Inference, factor: int) -> Iterator[tuple[Any, ...]]:
             influence[:] = 0
         if factor in inference.inert or abs(value) <= answers.tolerance:
             value = 0.0
-        gap = difference(value, float(np.linalg.norm(influence)), count, bounds=answers.bounds)
+        se, own = float(np.linalg.norm(influence)), influence[items] * math.sqrt(count**2 - count)
+        share = differing_share(value + own) if paired else math.nan
+        gap = difference(value, se, count, bounds=answers.bounds, differing=share)
         size = _cohens_d(value, influence, count, one, other)
         names = answers.factors[factor], levels[used[new]], levels[used[old]]
-        yield *names, gap.difference, gap.low, gap.high, gap.p, math.nan, *size, count, paired
+        tests = value, se if count > 1 else math.nan, gap.low, gap.high, gap.p, math.nan
+        yield *names, *tests, *size, count, paired, share
 
 
 class _Spread(NamedTuple):

@@ -170,10 +170,11 @@ class Analysis:
 
         Columns:
             factor, level, versus: The pair; `versus` is the earlier level.
-            difference, low, high: `level` minus `versus`.
+            difference, se, low, high: `level` minus `versus`.
             p, p_adjusted: A t test; Holm-adjusted within the factor.
             d, d_low, d_high: Cohen's d, over the pooled SD of answers.
             items, paired: The items both sides have; if not paired, those of the smaller side.
+            differing: The share of items on which the two differ; a small difference counts less.
         """
         return means.contrast_table(self._inference)
 

@@ -63,10 +63,10 @@ def all_pairs(analysis: Any) -> list[Pair]:
     pairs = []
     for row in analysis.contrasts.itertuples():
         term = mains[row.factor]
-        half = max(row.high - row.difference, row.difference - row.low)
-        se = half / stdtrit(row.items - 1, 1 - ALPHA / 2) if row.items > 1 else math.nan
-        # Levels that always score alike get an interval for the items unseen, which is not noise.
-        identical = row.items > 1 and row.difference == 0 and not row.d_low < row.d_high
+        se = row.se
+        if se == 0 and row.difference:  # The same gain on every item: plan for the items unseen.
+            half = max(row.high - row.difference, row.difference - row.low)
+            se = half / stdtrit(row.items - 1, 1 - ALPHA / 2)
         pairs.append(
             Pair(
                 factor=row.factor,
@@ -74,7 +74,7 @@ def all_pairs(analysis: Any) -> list[Pair]:
                 versus=row.versus,
                 difference=row.difference,
                 reach=max(abs(row.low), abs(row.high)),
-                sd=0.0 if identical else float(se * math.sqrt(analysis.n_items)),
+                sd=float(se * math.sqrt(analysis.n_items)),
                 step=step / answers[row.factor],
                 hurdle=Hurdle(max(1, open_terms + (term.p_adjusted < ALPHA)), term.df),
             )

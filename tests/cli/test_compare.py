@@ -35,8 +35,10 @@ def test_two_configurations_get_the_paired_interval(cli):
     factors = {"k": [1, 2], "rerank": [None, "llm"]}
     result = study(right_on({1: 20, 2: 30}), items=40, factors=factors).run(track=False)
     found = ca.compare(result, baseline={"k": 1}, candidate={"k": 2})
-    expected = stats.ttest_1samp([1] * 10 + [0] * 30, 0)
-    assert (found.low, found.high) == pytest.approx(tuple(expected.confidence_interval()))
+    assert found.p == pytest.approx(stats.ttest_1samp([1] * 10 + [0] * 30, 0).pvalue)
+    # No item gets worse, so the gain is a plain share of the items.
+    expected = stats.binomtest(10, 40).proportion_ci(method="wilson")
+    assert (found.low, found.high) == pytest.approx(tuple(expected), abs=0.002)
     assert "averages over 2 configurations" in str(found)
     ran = cli("compare", "--baseline", "k=2", "--candidate", "k=1", "--candidate", "rerank=none")
     assert (ran.code, ran.out.partition(":")[0]) == (1, "Worse")
@@ -44,6 +46,29 @@ def test_two_configurations_get_the_paired_interval(cli):
 
 def test_equal_scores_on_a_few_items_prove_nothing():
     assert ca.compare(one_run(5, items=10), one_run(5, items=10)).outcome == "inconclusive"
+
+
+def test_a_regression_does_not_pass_where_equal_scores_would_not():
+    old = one_run(50, items=70)
+    assert [ca.compare(old, one_run(n, items=70)).outcome for n in (50, 49)] == ["inconclusive"] * 2
+
+
+def test_missing_scores_do_not_lift_a_side_of_a_rotated_design():
+    def judge(output, item):
+        if output == "unrated":
+            raise ValueError("the judge is down")
+        return output == "right"
+
+    def system(config, item):  # Only b matters, and some wrong answers under a=1 get no score.
+        lost = config["a"] and int(item["id"][1:]) % 4 == 3
+        return "right" if config["b"] else "unrated" if lost else "wrong"
+
+    factors = {name: [0, 1] for name in "abc"}
+    result = study(system, items=40, factors=factors, judge=judge, design="rotated").run(
+        track=False
+    )
+    found = ca.compare(result, baseline={"a": 0}, candidate={"a": 1})
+    assert (found.difference, found.items) == (0, 30)
 
 
 def test_only_unchanged_items_are_paired():
