@@ -216,3 +216,34 @@ def test_suggested_levels_are_within_the_schema(low, width, step):
             assert low + above * 1e-9 <= level <= low + width - below * 1e-9
             assert field.objection(level) is None
             assert not step or level % step == 0
+
+
+class Message(BaseModel):
+    role: str
+    content: str
+
+
+class Chat(BaseModel):
+    messages: list[Message]
+    session_id: str = "default"
+
+
+class Turn(BaseModel):
+    message: Message
+    detail: Message
+
+
+def test_a_chat_gets_the_question_as_a_message_and_each_cell_its_own_session(server):
+    chat = FastAPI()
+
+    @chat.post("/chat")
+    def answer(body: Chat) -> Turn: ...
+
+    replying(server, {"message": {"content": "Lima"}})
+    system = ca.from_openapi(chat.openapi(), base_url=server.url)
+    assert [system({}, "Where?"), system({}, "Where?")] == ["Lima", "Lima"]
+    first, second = (request.json for request in server.requests)
+    assert first["messages"] == [{"role": "user", "content": "Where?"}]
+    assert first["session_id"] != second["session_id"]
+    ca.from_openapi(chat.openapi(), base_url=server.url, defaults={"session_id": "a"})({}, "Why?")
+    assert server.requests[-1].json["session_id"] == "a"

@@ -132,3 +132,9 @@ def test_a_connection_left_open_after_the_marker_does_not_hang(server, monkeypat
     replying(server, never_closing(), headers=SSE)
     assert endpoint(server, stream="sse", output="t")({}, "hi") == "a"
     answered.set()
+
+
+def test_a_stream_that_was_not_expected_names_the_option(server):
+    replying(server, "data: a\n\n", headers={"Content-Type": "text/event-stream"})
+    with pytest.raises(CallError, match="stream='sse'"):
+        endpoint(server)({}, "Q")

@@ -19,6 +19,8 @@ from cafe_adapters.errors import FactorError, InputError, suggest
 
 _QUESTIONS = ("question", "query", "q", "prompt", "input", "message", "text")
 _ANSWERS = ("answer", "output", "response", "result", "reply", "text", "content")
+_ENVELOPES = ("data", "message", "result", "output", "response")
+_SESSION = re.compile("(x-)?(session|thread|conversation|chat)[_-]?id", re.IGNORECASE)
 _MOST_DERIVED_LEVELS = 8
 
 
@@ -64,6 +66,8 @@ def from_openapi(
     given = _with_question(named, inputs or {})
     sent = {name.lower() for name in headers or ()}
     named = {n: i for n, i in named.items() if not (i.place == "header" and n.lower() in sent)}
+    sessions = [n for n, each in named.items() if _is_session(each) and n not in (defaults or ())]
+    given = dict.fromkeys(sessions, "{{ cell_id }}") | given
     request = _Request(method.upper(), home, path, dict(headers or {}), named, given)
     knobs = {name: _knob(name, each) for name, each in request.free.items()}
     for name in config_names(request.template({})):
@@ -72,7 +76,9 @@ def from_openapi(
     # A required input with one possible value needs no word from the user.
     only = {n: k.levels[0] for n, k in knobs.items() if len(k.levels) == 1 and named[n].required}
     system = _Operation(reader, knobs, {**only, **(defaults or {})}, levels or {}, share, request)
-    system.unreachable = dict.fromkeys(given, "it holds the question or a template from `inputs`")
+    system.unreachable = dict.fromkeys(
+        given, "it holds the question, a session id or a template from `inputs`"
+    )
     return system
 
 
@@ -188,7 +194,7 @@ def _choose(api: Document, wanted: str | None) -> tuple[str, str]:
 
 
 def _question_fields(inputs: Mapping[str, Input]) -> list[str]:
-    """Free texts that could take the question: the required ones, then those named for it."""
+    """Inputs that could take the question: a text named for it, a chat, or a required text."""
     texts = [
         name
         for name, each in inputs.items()
@@ -196,7 +202,17 @@ def _question_fields(inputs: Mapping[str, Input]) -> list[str]:
     ]
     required = [name for name in texts if inputs[name].required]
     named = [name for name in texts if inputs[name].keys[-1].lower() in _QUESTIONS]
-    return [name for name in required if name in named] or named or required
+    chats = [
+        n for n, each in inputs.items() if each.keys[-1] == "messages" and each.type == "array"
+    ]
+    sure = [name for name in required if name in named] or [n for n in chats if inputs[n].required]
+    return sure or named or chats or [name for name in required if not _is_session(inputs[name])]
+
+
+def _is_session(each: Input) -> bool:
+    """Whether it names a conversation, which all cells would share unless each sends its own."""
+    is_id = each.type == "string" and _SESSION.fullmatch(each.keys[-1]) is not None
+    return is_id and (each.required or bool(each.schema.get("default")))
 
 
 def _with_question(inputs: Mapping[str, Input], given: Mapping[str, Any]) -> dict[str, Any]:
@@ -211,7 +227,9 @@ def _with_question(inputs: Mapping[str, Input], given: Mapping[str, Any]) -> dic
             "Say where the question goes: inputs={'NAME': '{{ item.text }}'}. "
             + suggest("", found or inputs)
         )
-    return {**given, found[0]: "{{ item.text }}"}
+    question = "{{ item.text }}"
+    is_chat = inputs[found[0]].type == "array"
+    return {**given, found[0]: [{"role": "user", "content": question}] if is_chat else question}
 
 
 def _answer_field(api: Document, path: str, method: str) -> str:
@@ -221,8 +239,19 @@ def _answer_field(api: Document, path: str, method: str) -> str:
     if schema.get("type") == "string":
         return "@"
     fields = schema.get("properties", {})
-    texts = [name for name, each in fields.items() if api.resolve(each).get("type") == "string"]
+    texts = _texts(api, schema)
     found = ["answer"] if "answer" in fields else [name for name in texts if name in _ANSWERS]
+    if not found:  # in an envelope, as in `data.answer` or `message.content`
+        inner = [(n, t) for n, each in fields.items() for t in _texts(api, api.resolve(each))]
+        texts += [f"{name}.{text}" for name, text in inner]
+        found = [
+            f"{name}.{text}" for name, text in inner if name in _ENVELOPES and text in _ANSWERS
+        ]
     if len(found) != 1:
         raise InputError(f"Say where the answer is: output='FIELD'. Text fields: {texts}.")
     return found[0]
+
+
+def _texts(api: Document, schema: Mapping[str, Any]) -> list[str]:
+    fields = schema.get("properties", {})
+    return [name for name, each in fields.items() if api.resolve(each).get("type") == "string"]

@@ -84,6 +84,8 @@ class Reader:
         if self.output is None and media_type in ("text/plain", "text/markdown"):
             reply.output = content.decode(response.encoding or "utf-8", errors="replace")
             return
+        if media_type == STREAMS["sse"]:
+            raise CallError("The reply is a stream. Pass stream='sse' and an `output`.")
         data = parse_json(content)
         reply.output = data if self.output is None else self.output(data)
         if reply.output is None:
