@@ -3,25 +3,33 @@
 import functools
 import inspect
 import json
+import math
 import re
 import sys
 import sysconfig
 from argparse import Namespace
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping
+from datetime import date, time, timedelta
 from enum import Enum
 from hashlib import blake2b
+from numbers import Number
 from pathlib import PurePath
 from string import Template
 from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, TypeGuard
 
 from cafe_adapters.bytecode import Chain, uses
+from cafe_adapters.declarations import declared_by, hints_of, parts_of_hint
 from cafe_adapters.redaction import holds_secret, without_credentials
 
 _SCALARS = (str, int, float, bool, type(None))
 _CONTAINERS = (list, dict, set)
 _RECORDS = (SimpleNamespace, Namespace)
-_VALUES = (*_SCALARS, *_RECORDS, tuple, frozenset, Enum, PurePath, re.Pattern, Template)
+_PRINTED = (PurePath, bytes, date, time, timedelta, range, Number)
+_VALUES = (*_SCALARS, *_RECORDS, *_PRINTED, tuple, frozenset, Enum, re.Pattern, Template)
+_LARGEST_ARRAY = (
+    1_000  # a larger one is an index, whose last digits vary from one build to the next
+)
 # Below the first depth, code is described once only: its paths multiply with every call.
 _DEPTH_OF_REPEATS, _DEPTH = 12, 80
 _LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
@@ -32,6 +40,9 @@ _SETTINGS = (
 )  # fmt: skip
 # What a library's base class keeps on the user's object as it runs.
 _LOGS = ("history", "callbacks")
+_MAKING = {"__init__", "__post_init__", "__setstate__", "model_post_init"}
+# Methods that set an object up, unless working code calls them.
+_SETTING_UP = re.compile(r"_*((set|with|add|use)_|load|register|configure|setup|fit$)")
 
 
 def digest(*parts: Any) -> str:
@@ -70,7 +81,8 @@ class _Walk:
     """One description. It leaves out state, which changes while the behaviour does not.
 
     Attributes:
-        state: The counters, logs and caches: a container's id, or a variable's home and name.
+        state: The counters, logs and caches: a container's id, a variable's home and name, or
+            the name of a method that working code calls.
         taken: What has been described, in the same terms.
     """
 
@@ -78,12 +90,14 @@ class _Walk:
         self.state = state
         self.taken: set[Any] = set()
         self._deep: dict[int, Any] = {}
+        self._classes: dict[type, Any] = {}
 
     def describe(self, value: Any, above: tuple[int, ...]) -> Any:
-        if isinstance(value, Enum | PurePath | bytes):
-            return str(value)
-        if isinstance(value, _SCALARS):
+        if isinstance(value, _SCALARS) and not isinstance(value, Enum):
             return without_credentials(value) if isinstance(value, str) else value
+        if isinstance(value, _PRINTED) and not isinstance(value, Enum):
+            # A time with microseconds was read from the clock.
+            return "now" if getattr(value, "microsecond", 0) else str(value)
         if id(value) in above or len(above) > _DEPTH or id(value) in self.state:
             return type(value).__name__
         if len(above) > _DEPTH_OF_REPEATS and not isinstance(value, tuple | frozenset | CodeType):
@@ -93,12 +107,16 @@ class _Walk:
         self.taken.add(id(value))
         inner = functools.partial(self.describe, above=(*above, id(value)))
         if isinstance(value, Mapping):
-            pairs = [[inner(k), inner(v)] for k, v in value.items() if not holds_secret(k, v)]
+            pairs = [[inner(k), inner(v)] for k, v in value.items() if not is_secret(k, v)]
             return {"items": sorted(pairs, key=lambda pair: repr(pair[0]))}
         if isinstance(value, list | tuple):
             return [inner(each) for each in value]
         if isinstance(value, set | frozenset):
             return sorted(map(inner, value), key=repr)
+        if isinstance(value, Enum):
+            return inner([value.name, value.value, type(value)])
+        if parts := parts_of_hint(value):
+            return inner(parts)
         if isinstance(value, re.Pattern):
             return inner([value.pattern, value.flags])
         if isinstance(value, CodeType):
@@ -111,28 +129,35 @@ class _Walk:
             if not is_users(value):
                 return value.__qualname__
             defaults = value.__defaults__, value.__kwdefaults__
-            return inner([value.__code__, *defaults, self._constants(value)])
+            return inner([value.__code__, *defaults, self._constants(value), _tool_hints(value)])
         if isinstance(value, type):
-            # The docstring of a schema or a signature goes into the prompt.
-            schema = [value.__doc__, list(value.model_fields)] if _is_schema(value) else None
-            return [value.__qualname__, inner(self._class_members(value)), schema]
+            return self._class(value, inner)
         return [inner(type(value)), inner(self._attributes(value))]
+
+    def _class(self, cls: type, inner: Callable[[Any], Any]) -> Any:
+        if not is_users(cls) and not hasattr(cls, "instructions"):  # a DSPy signature made of text
+            return cls.__qualname__
+        if cls not in self._classes:  # once, not for each of its instances
+            self._classes[cls] = cls.__qualname__
+            parts = [self._class_members(cls), _overridden(cls), declared_by(cls)]
+            self._classes[cls] = [cls.__qualname__, digest(inner(parts))]
+        return self._classes[cls]
 
     def _class_members(self, cls: type) -> dict[str, Any]:
         """Its methods and texts, and whatever else of the class the methods name."""
         members = own_members(cls)
-        functions = [each for each in map(_unwrapped, members.values()) if _is_function(each)]
+        functions = [each for each in map(unwrapped_member, members.values()) if _is_function(each)]
         named = set().union(*(uses(each.__code__).attributes for each in functions))
-        changed = _changed_attributes(members)
+        changed = self._changed(members)
         return {
-            name: _unwrapped(member)
+            name: unwrapped_member(member)
             for name, member in members.items()
             if _is_function(member)
             or (isinstance(member, str) and not name.startswith("__"))
             or (
                 name in named - changed
                 and not name.startswith("__")
-                and self._is_setting(cls, name, _unwrapped(member))
+                and self._is_setting(cls, name, unwrapped_member(member))
             )
         }
 
@@ -140,8 +165,11 @@ class _Walk:
         cls = type(value)
         if hasattr(cls, "fingerprint_parts"):
             return {"parts": value.fingerprint_parts()}
-        if hasattr(value, "shape") and hasattr(cls, "tolist"):
-            return {"values": value.tolist()}
+        if _is_array(value):
+            small = math.prod(value.shape) <= _LARGEST_ARRAY
+            return {"values": value.tolist() if small else tuple(value.shape)}
+        if _is_jinja(value):
+            return {"code": value.root_render_func.__code__}
         held = dict(getattr(value, "__dict__", {}))
         if "__wrapped__" in held:
             return {"wrapped": held["__wrapped__"]}
@@ -149,7 +177,7 @@ class _Walk:
             members = own_members(cls)
             slots = [name for name, each in members.items() if inspect.ismemberdescriptor(each)]
             held |= {name: getattr(value, name, None) for name in slots}
-            changed = {*_LOGS, *_changed_attributes(members)}
+            changed = {*_LOGS, *self._changed(members)}
             return {
                 name: each
                 for name, each in held.items()
@@ -161,6 +189,10 @@ class _Walk:
         fields = getattr(cls, "model_fields", None) or getattr(
             cls, "__dataclass_fields__", _SETTINGS
         )
+        if hasattr(cls, "__dataclass_fields__"):  # it may have slots
+            held = {name: getattr(value, name, None) for name in fields}
+        if "additional_kwargs" in fields:  # LangGraph gives a message a random id as it passes
+            held.pop("id", None)
         return {n: held[n] for n in fields if n in held and not self._is_state(value, n)}
 
     def _constants(self, function: FunctionType) -> dict[str, Any]:
@@ -174,7 +206,7 @@ class _Walk:
                 held[name], homes[name] = cell.cell_contents, cell
             except ValueError:  # not assigned yet
                 continue
-        if function.__name__ != "__init__":
+        if function.__name__ not in _MAKING:
             self._note_state(function, held, homes)
         found = {
             name: each for name, each in held.items() if self._is_setting(homes[name], name, each)
@@ -200,17 +232,21 @@ class _Walk:
             member = members.get(name)
             getter = member.fget if isinstance(member, property) else None
             names = {name, *(uses(getter.__code__).attributes if _is_function(getter) else ())}
-            names -= _changed_attributes(members)
+            names -= self._changed(members)
             members = {k: v for k, v in members.items() if not _is_function(v)}
             if _is_plain_object(owner):
                 members |= vars(owner)
-        found = {k: _unwrapped(members[k]) for k in sorted(names & members.keys()) if k[:2] != "__"}
+        found = {
+            k: unwrapped_member(members[k]) for k in sorted(names & members.keys()) if k[:2] != "__"
+        }
         return {k: v for k, v in found.items() if self._is_setting(owner, k, v)}
 
     def _note_state(
         self, function: FunctionType, held: dict[str, Any], homes: dict[str, Any]
     ) -> None:
         code = function.__code__
+        if not _SETTING_UP.match(function.__name__):
+            self.state |= uses(code).attributes
         for *path, name in uses(code).assigned:
             if (home := _follow(held, path) if path else homes.get(name)) is not None:
                 self.state.add(_variable(home, name))
@@ -220,6 +256,25 @@ class _Walk:
         for chain in uses(code).mutated:
             if isinstance(found := _follow(reachable, chain), _CONTAINERS):
                 self.state.add(id(found))
+
+    def _changed(self, members: Mapping[str, Any]) -> set[str]:
+        """What an object's methods change on it as it works, as opposed to while it is set up."""
+        methods = {
+            name: uses(getattr(inspect.unwrap(each), "__code__", each.__code__))
+            for name, member in members.items()
+            if _is_function(each := unwrapped_member(member))
+        }
+        making = methods.keys() & _MAKING
+        setup = {name for name in methods if _SETTING_UP.match(name)}
+        self.taken |= setup
+        setup = (setup - self.state).union(*(methods[name].attributes for name in making))
+        called = set().union(*(methods[name].attributes for name in methods.keys() - making))
+        return {
+            chain[1]
+            for name in methods.keys() - making - (setup - called - {"__call__"})
+            for chain in methods[name].assigned | methods[name].mutated
+            if len(chain) == 2
+        }
 
     def _is_state(self, home: Any, name: str) -> bool:
         if _variable(home, name) in self.state:
@@ -231,7 +286,38 @@ class _Walk:
         if id(value) in self.state or isinstance(value, ModuleType) or self._is_state(home, name):
             return False
         known = isinstance(value, (*_VALUES, *_CONTAINERS)) or _has_fields(value)
+        known = known or _is_array(value) or _is_jinja(value)
         return known or callable(value) or is_users(type(value))
+
+
+def is_secret(name: object, value: Any) -> bool:
+    """Whether a setting is left out of fingerprints. A number is no key, whatever its name."""
+    return not isinstance(value, int | float) and holds_secret(name, value)
+
+
+def _is_array(value: Any) -> bool:
+    return hasattr(type(value), "tolist") and hasattr(value, "shape")
+
+
+def _is_jinja(value: Any) -> bool:
+    return type(value).__module__.startswith("jinja2") and hasattr(value, "root_render_func")
+
+
+def _tool_hints(function: FunctionType) -> list[Any]:
+    """A function can be offered to a model as a tool, with its arguments' names and types."""
+    hints = hints_of(function) if function.__doc__ else []
+    return [hint for hint in hints if hint[0] != "return"]
+
+
+def _overridden(cls: type) -> list[Any]:
+    """The methods that only `super()` reaches."""
+    members = own_members(cls)
+    return [
+        unwrapped_member(member)
+        for base in filter(is_users, cls.__mro__)
+        for name, member in vars(base).items()
+        if member is not members[name] and _is_function(unwrapped_member(member))
+    ]
 
 
 def _has_fields(value: Any) -> bool:
@@ -252,12 +338,6 @@ def _is_only_read(value: Any, names: set[str]) -> bool:
     return not any(_is_function(own_members(type(value)).get(name)) for name in names)
 
 
-def _is_schema(cls: type) -> TypeGuard[Any]:
-    return isinstance(getattr(cls, "model_fields", None), dict) and (
-        is_users(cls) or hasattr(cls, "instructions")
-    )
-
-
 def _is_function(value: Any) -> TypeGuard[FunctionType]:
     return isinstance(value, FunctionType)
 
@@ -268,36 +348,13 @@ def own_members(cls: type) -> dict[str, Any]:
     return {name: member for base in bases for name, member in vars(base).items()}
 
 
-def _unwrapped(member: Any) -> Any:
+def unwrapped_member(member: Any) -> Any:
+    """The function in a static method, a class method or a property."""
     if isinstance(member, staticmethod | classmethod):
         return member.__func__
     if isinstance(member, functools.cached_property):
         return member.func
     return member.fget if isinstance(member, property) else member
-
-
-def _changed_attributes(members: Mapping[str, Any]) -> set[str]:
-    """What an object's methods change on it as it works, as opposed to while it is set up."""
-    methods = {
-        name: getattr(inspect.unwrap(each), "__code__", each.__code__)
-        for name, member in members.items()
-        if _is_function(each := _unwrapped(member))
-    }
-    making = methods.keys() & {"__init__", "__post_init__", "__setstate__"}
-
-    def named_by(names: Iterable[str]) -> set[str]:
-        return set().union(*(uses(methods[name]).attributes for name in names))
-
-    setup = (named_by(making) | {name for name in methods if name.startswith("set_")}) - {
-        "__call__"
-    }
-    working = methods.keys() - making - (setup - named_by(methods.keys() - making))
-    return {
-        chain[1]
-        for name in working
-        for chain in uses(methods[name]).assigned | uses(methods[name]).mutated
-        if len(chain) == 2
-    }
 
 
 def _follow(variables: Mapping[str, Any], chain: Chain | list[str]) -> Any:

@@ -228,13 +228,21 @@ def containers(inner):
     return lists | lists.map(tuple) | st.dictionaries(st.sampled_from("abc"), inner)
 
 
-@given(st.recursive(st.integers() | st.just("question -> answer").map(dspy.Predict), containers))
-def test_a_copy_has_the_same_names_and_none_of_the_same_predictors(held):
+@given(st.recursive(st.integers() | st.just("question -> answer"), containers))
+def test_a_copy_has_the_same_names_and_none_of_the_same_predictors(shape):
+    def built(value):  # not in the strategy, since a Predict draws a random id
+        if isinstance(value, dict):
+            return {key: built(each) for key, each in value.items()}
+        if isinstance(value, list | tuple):
+            return type(value)(map(built, value))
+        return dspy.Predict(value) if isinstance(value, str) else value
+
     def count(value):
         if isinstance(value, list | tuple | dict):
             return sum(map(count, value.values() if isinstance(value, dict) else value))
         return isinstance(value, dspy.Predict)
 
+    held = built(shape)
     original = Program(module(lambda self: None, held=held))
     copied = original.copy()
     assert len(original.predictors) == count(held)

@@ -145,3 +145,14 @@ def test_a_text_in_another_module_counts_though_that_module_holds_a_part():
         return system.fingerprint({})
 
     assert key("Briefly: ") == key("Briefly: ") != key("At length: ")
+
+
+def test_the_random_id_of_a_retriever_of_ones_own_does_not_count():
+    class Search(dspy.Retrieve):
+        def forward(self, query):
+            return dspy.Prediction(passages=[query])
+
+    def program(k):
+        return module(lambda self, question: self.search(question), search=Search(k))
+
+    assert key(program(3)) == key(program(3)) != key(program(4))

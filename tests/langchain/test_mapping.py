@@ -113,6 +113,15 @@ def test_the_answer_is_one_field_and_the_cell_keeps_all(server):
     assert cell.fields["context"][0]["text"] == "PASSAGE 0"
 
 
+@pytest.mark.parametrize(
+    ("key", "answer"), [("final_report", "b"), ("revised_answer", "b"), ("final_score", "a")]
+)
+def test_a_revision_beats_the_draft_beside_it(key, answer):
+    state = TypedDict("State", {"question": str, "answer": str, key: str})
+    system = ca.from_langchain(graph(state, lambda state: {"answer": "a", key: "b"}))
+    assert system({}, "Q") == answer
+
+
 def test_structured_output_without_an_answer_field_is_the_answer(server):
     server.script = lambda request: '{"city": "Oslo", "days": 3}'
     runnable = chat(server) | JsonOutputParser()

@@ -304,6 +304,7 @@ def test_another_providers_model_gets_the_tools_in_its_own_format(server):
         )
 
 
+@pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")  # the endpoint, in the SDK
 def test_completion_models(server):
     usage = {"prompt_tokens": 5, "completion_tokens": 2, "total_tokens": 7}
     server.script = lambda r: Response({"choices": [{"text": "ok", "index": 0}], "usage": usage})

@@ -59,6 +59,30 @@ HIDING_PLACES = {
             def helper(self, text): return llm.invoke(text)
         run = Bot().answer
     """,
+    "__call__": """
+        class Bot:
+            def __call__(self, text, config): return llm.invoke(text, config)
+        run = Bot()
+    """,
+    "property": """
+        import functools
+        class Bot:
+            @property
+            def model(self): return self.kept
+            @functools.cached_property
+            def kept(self): return llm
+            def answer(self, text): return self.model.invoke(text)
+        run = Bot().answer
+    """,
+    "static and class methods": """
+        class Bot:
+            @staticmethod
+            def model(): return llm
+            @classmethod
+            def ask(cls, model, text): return (model if model is llm else cls).invoke(text)
+            def answer(self, text): return self.ask(self.model(), text)
+        run = Bot().answer
+    """,
     "namespace": """
         import types
         app = types.SimpleNamespace(model=llm)
@@ -98,6 +122,22 @@ def test_tasks_and_models_chosen_by_middleware_are_reached(server):
     for name in "bc":
         one_cell(ca.from_langchain(workflow), {"llm.model": name})
     assert sent(server, "model") == ["a", "b", "c"]
+
+
+def test_a_node_that_is_an_async_object_is_reached(server):
+    source = """
+        class Node:
+            async def __call__(self, state):
+                chunks = llm.astream(state["messages"], stream_usage=True)
+                return {"messages": [chunk async for chunk in chunks]}
+    """
+    node = module(source, llm=chat(server)).Node()
+    graph = StateGraph(MessagesState).add_node("node", node).set_entry_point("node").compile()
+    system = ca.from_langchain(graph)
+    assert one_cell(system, {"llm.model": "large"})[0] == "ok"
+    assert sent(server, "model") == ["large"]
+    with pytest.raises(FactorError, match=r"levels of 'llm\.model'"):
+        system.variant({"node": "large"})
 
 
 def test_routers_and_maps_are_reached(server):

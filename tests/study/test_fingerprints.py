@@ -177,3 +177,61 @@ def test_state_rotated_credentials_and_unread_settings_change_nothing():
 def test_an_object_that_is_passed_on_counts_whole():
     passed = WIDER.replace("options.size", "options.size, str(options)")
     assert key(passed.replace("=False", "=True")) != key(passed)
+
+
+DECLARED = '''
+import dataclasses, datetime, decimal, enum, typing, jinja2, numpy, pydantic
+TODAY, RATE = datetime.date(2024, 5, 6), decimal.Decimal("0.25")
+STARTED = datetime.datetime.now().replace(microsecond=1) + datetime.timedelta(0)
+WEIGHTS, PAGE, LIMITS = numpy.array([3, 4]), jinja2.Template("Hello"), {"token": 12}
+class Tone(enum.Enum):
+    FORMAL = "formal"
+class Place(pydantic.BaseModel):
+    city: str = pydantic.Field("Lima", description="Where it is.", max_length=99)
+class Trip(pydantic.BaseModel):
+    stops: list[Place] | None
+@dataclasses.dataclass
+class Meal:
+    kind: typing.Literal["lunch"]
+def look_up(name: typing.Annotated[str, "The name."]):
+    """A tool."""
+class Base:
+    def prompt(self):
+        return "Base words."
+class Bot(Base):
+    def __init__(self):
+        self.rules, self.turns = [], []
+    def with_style(self, style):
+        self.style = style
+        return self
+    def add_rule(self, rule):
+        self.rules.append(rule)
+    def add_turn(self, turn):
+        self.turns.append(turn)
+    def prompt(self):
+        return super().prompt() + self.style + str(self.rules)
+bot = Bot().with_style("terse")
+bot.add_rule("no jokes")
+def run(config, item):
+    bot.add_turn(item)
+    return bot.prompt(), TODAY, RATE, STARTED, WEIGHTS, PAGE, LIMITS, Tone, Trip, Meal, look_up
+'''
+
+
+@pytest.mark.parametrize("old", ["2024", "0.25", "[3", "12", "99"])
+def test_edits_to_dates_amounts_and_limits_are_seen(old):
+    assert key(DECLARED.replace(old, old[:-1] + "7")) != key(DECLARED)
+
+
+@pytest.mark.parametrize(
+    "old",
+    ["Hello", "formal", "Lima", "Where it", "lunch", "The name", "Base words", "terse", "no jokes"],
+)
+def test_edits_to_schemas_base_classes_and_set_up_calls_are_seen(old):
+    assert key(DECLARED.replace(old, "other")) != key(DECLARED)
+
+
+def test_the_clock_and_what_a_run_adds_through_a_method_change_nothing():
+    run = load(DECLARED)
+    run({}, "a question")
+    assert digest(describe(run)) == key(DECLARED.replace("timedelta(0)", "timedelta(1)"))

@@ -14,8 +14,8 @@ from cafe_adapters.adapters.dspy.graph import Function
 from cafe_adapters.adapters.dspy.models import address
 from cafe_adapters.adapters.dspy.parts import LIBRARY_RETRIEVERS, Program
 from cafe_adapters.adapters.dspy.state import read_state
-from cafe_adapters.fingerprints import describe, digest_text, is_users
-from cafe_adapters.redaction import is_secret_name, redact
+from cafe_adapters.fingerprints import describe, digest_text, is_secret, is_users
+from cafe_adapters.redaction import redact
 
 _NO_EFFECT = {"timeout", "callbacks", "stage", "search_fn", "history"}
 
@@ -51,6 +51,8 @@ def identify_program(program: Program) -> Any:
     for part in program.parts.values():
         if isinstance(part.outer, dspy.Module):
             vars(part.outer).update(_digested(vars(part.outer)))
+        if isinstance(part.outer, dspy.Retrieve):
+            vars(part.outer).pop("stage", None)  # a random id
     found = []
     for name, node in program.graph.named:
         if isinstance(node, (dspy.BaseLM, dspy.SignatureMeta, *LIBRARY_RETRIEVERS)):
@@ -96,7 +98,7 @@ def _options(options: Mapping[Any, Any]) -> Any:
     return {
         str(name): setting(each)
         for name, each in options.items()
-        if each is not None and not is_secret_name(str(name)) and name not in _NO_EFFECT
+        if each is not None and not is_secret(name, each) and name not in _NO_EFFECT
     }
 
 

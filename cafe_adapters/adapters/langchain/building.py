@@ -22,7 +22,8 @@ from cafe_adapters.adapters.langchain.model_calls import (
 from cafe_adapters.adapters.langchain.objects import Slot, changed, exchange, is_a
 from cafe_adapters.adapters.langchain.providers import rebound, recording_chooser
 from cafe_adapters.adapters.langchain.retrievers import RetrieverTap, recording_retriever
-from cafe_adapters.adapters.langchain.steps import Skipped, Step, recording_tool
+from cafe_adapters.adapters.langchain.searches import is_unnamed_code, only_finds
+from cafe_adapters.adapters.langchain.steps import Skipped, Step, Unnamed, recording_tool
 from cafe_adapters.adapters.langchain.taps import Tap
 from cafe_adapters.adapters.langchain.threads import blocks, give_threads, queues, starts_threads
 from cafe_adapters.adapters.langchain.tree import INNER, Node, is_opaque
@@ -66,14 +67,14 @@ class Build:
     """
 
     def __init__(self, root: Node, choices: dict[Node, Choice], library: Library) -> None:
-        self._choices, self._library = choices, library
+        self._root, self._choices, self._library = root, choices, library
         self._built: dict[Node, Any] = {}
         self.watched: set[str] = set()
         self.phrases: dict[str, str] = {}
         self.varied: dict[str, Any] = {}
         self.ids: set[str] = set()
         self.blocking = self.opaque = self._threaded = self._has_model = False
-        self._root, self._runnable = root, self._tree(root, frozenset())
+        self._runnable = self._tree(root, frozenset())
         self._per_cell = self._threaded or any(node.stateful for node in self._built)
         self._lasting = {node: each for node, each in self._built.items() if self._lasts(node)}
         if self._has_model:
@@ -140,7 +141,7 @@ class Build:
             return self._prompt(node, node.value, choice)
         if node.kind == "step":
             tap = Tap(node.name, self._marks(choice, marks))
-            return Step(self._build(node.children[INNER], frozenset()), tap)
+            return Step(self._build(node.children[INNER], frozenset()), tap, self._searches(node))
         if node.kind == "retriever":
             leaf = not any(child.copied for child in node.children.values())
             found = RetrieverTap(node.name, self._marks(choice, marks), choice.levels, leaf)
@@ -168,7 +169,12 @@ class Build:
             return rebound(node, twin)
         elif queues(node.value):
             give_threads(twin)
+            if is_unnamed_code(node):
+                return Unnamed(twin, Tap("retriever"), self._searches(node))
         return twin
+
+    def _searches(self, node: Node) -> bool | None:
+        return self._library.searches(node, self._root)
 
     def _model(self, node: Node, choice: Choice, marks: Marks) -> Any:
         self._has_model = True
@@ -216,13 +222,16 @@ class Build:
             if node.core().kind == "retriever":
                 tap = RetrieverTap(node.name, marks, skipped=True)
                 return recording_retriever(node.core().value, tap)
-            return Step(Skipped(in_graph=is_graph_node(node)), Tap(node.name, marks))
+            finds = bool(self._searches(node)) and only_finds(node)
+            skipped = Skipped(in_graph=is_graph_node(node), searches=finds)
+            return Step(skipped, Tap(node.name, marks), finds)
         root = self._library.component(level, node)
         self._hand_on(node, choice, root)
         if node.kind != "step" and root.core().kind in ("llm", "retriever", "prompt"):
             return self._tree(root, marks)
         self.watched |= marks
-        return Step(self._tree(root, frozenset()), Tap(node.name, marks))
+        searches = self._searches(node) or self._searches(root)
+        return Step(self._tree(root, frozenset()), Tap(node.name, marks), searches)
 
     def _hand_on(self, node: Node, choice: Choice, root: Node) -> None:
         """Apply the settings of a part, and of the parts inside it, to its replacement."""

@@ -1,21 +1,23 @@
 """Fingerprints of runnables: what they would do, without clients, keys or working state."""
 
+import json
 from collections.abc import Mapping
 from types import FunctionType
 from typing import Any
 
 from langchain_core.messages import BaseMessage
-from langchain_core.vectorstores import VectorStore
-from pydantic import BaseModel
+from langchain_core.vectorstores import InMemoryVectorStore, VectorStore
 
 from cafe_adapters.adapters.copying import ModuleView
 from cafe_adapters.adapters.langchain import models
 from cafe_adapters.adapters.langchain.knobs import WHOLE
+from cafe_adapters.adapters.langchain.memory import is_store
 from cafe_adapters.adapters.langchain.objects import exchange, is_a
 from cafe_adapters.adapters.langchain.taps import state
 from cafe_adapters.adapters.langchain.tree import Node
-from cafe_adapters.fingerprints import describe, digest, is_users
-from cafe_adapters.redaction import is_secret_name, redact
+from cafe_adapters.declarations import declared_by
+from cafe_adapters.fingerprints import describe, digest, digest_text, is_secret, is_users
+from cafe_adapters.redaction import redact
 
 _TRANSPORT = {*models.CLIENTS, "http_client", "http_async_client", "max_retries", "rate_limiter"}
 
@@ -77,12 +79,17 @@ def _own(node: Node) -> dict[str, str]:
         held["text"] = value.content
     elif node.kind == "prompt":
         held |= {"text": value, "partials": getattr(value, "partial_variables", None)}
+        held["examples"] = list(map(_example_index, [value, *getattr(value, "messages", ())]))
+    elif isinstance(value, VectorStore):
+        held |= {"value": value, **_index(value)}
+    elif is_store(value):
+        held["items"] = _text_of([[*space, k, each.value] for space, k, each in _items(value)])
     elif is_a(value, "_ConfigurableModel"):
         held |= {**value._default_config, "queued": value._queued_declarative_operations}
     elif node.kind == "llm":
         own = {models.setting_of(k): v for k, v in state(value).items() if k not in _TRANSPORT}
         held |= {**own, "endpoint": models.endpoint(value), "class": type(value)}
-    elif _is_users(value) or not node.held or isinstance(value, VectorStore):
+    elif _is_users(value) or not node.held:
         # The runnables in it have nodes of their own.
         parts = [s for s, child in node.children.items() if child.runs and s.place != "fixed"]
         held["value"] = exchange(value, dict.fromkeys(parts, str), id) if parts else value
@@ -91,18 +98,40 @@ def _own(node: Node) -> dict[str, str]:
         for slot, each in node.held.items():
             if slot not in node.children or isinstance(each, type):
                 held[str(describe(slot.name))] = each
+        if is_a(value, "CompiledStateGraph"):  # its state's defaults and reducers
+            held["state"] = list(value.builder.schemas)
     return {
         name: digest(describe(_stable(each, secrets=node.kind == "llm")))
         for name, each in held.items()
-        if not is_secret_name(name)
+        if not is_secret(name, each)
     }
 
 
+def _index(store: VectorStore) -> dict[str, Any]:
+    """Which index a store searches. Only one in memory can be read: its ids may be random."""
+    found = {k: v for k, v in vars(store).items() if k.endswith(("_name", "namespace"))}
+    if isinstance(store, InMemoryVectorStore):
+        found["texts"] = _text_of([[e["text"], e["metadata"]] for e in store.store.values()])
+    return {**found, "embeddings": store.embeddings}
+
+
+def _example_index(prompt: Any) -> dict[str, Any] | None:
+    store = getattr(getattr(prompt, "example_selector", None), "vectorstore", None)
+    return _index(store) if isinstance(store, VectorStore) else None
+
+
+def _items(store: Any) -> list[tuple[Any, str, Any]]:
+    return [(space, *entry) for space, held in store._data.items() for entry in held.items()]
+
+
+def _text_of(data: Any) -> str:
+    """A digest of much data, which `describe` would take long over."""
+    return digest_text(json.dumps(data, default=describe, skipkeys=True))
+
+
 def _stable(value: Any, *, secrets: bool) -> Any:
-    if isinstance(value, type) and issubclass(value, BaseModel) and not hasattr(value, "invoke"):
-        fields = {name: repr(each.annotation) for name, each in value.model_fields.items()}
-        notes = [each.description for each in value.model_fields.values()]
-        return [value, value.__doc__, list(fields.items()), notes]
+    if isinstance(value, type) and not hasattr(value, "invoke"):  # a tool's schema is LangChain's
+        return [value, declared_by(value)]
     if secrets and isinstance(value, dict):
         return {name: _stable(each, secrets=True) for name, each in value.items()}
     return redact(value) if secrets and isinstance(value, str) else value

@@ -1,5 +1,6 @@
 """What all the variants of one system use in common, so that each is cheap to set up."""
 
+import functools
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
@@ -13,6 +14,7 @@ from cafe_adapters.adapters.langchain.connections import Connections
 from cafe_adapters.adapters.langchain.naming import name_parts
 from cafe_adapters.adapters.langchain.objects import is_a
 from cafe_adapters.adapters.langchain.retrievers import RunnableRetriever
+from cafe_adapters.adapters.langchain.searches import has_retriever, searches
 from cafe_adapters.adapters.langchain.tree import Node, explore, unwrapped
 from cafe_adapters.errors import FactorError
 
@@ -36,6 +38,15 @@ class Library:
         self.connections = Connections()
         self._trees: dict[Hashable, Node] = {}
         self._made: dict[Hashable, Any] = {}
+        self._searches: dict[Node, bool | None] = {}
+        self._has_retriever = functools.cache(has_retriever)
+
+    def searches(self, part: Node, root: Node) -> bool | None:
+        """Whether a step looks documents up. One that does not say may, if nothing else does."""
+        if part not in self._searches:
+            self._searches[part] = searches(part)
+        known = self._searches[part]
+        return False if known is None and self._has_retriever(root) else known
 
     def made_by(self, factory: Callable[[], Any]) -> Any:
         if (key := frozen(factory)) not in self._made:
@@ -58,6 +69,8 @@ def _fitted(level: Any, part: Node) -> Any:
         hint = ""
         if part.kind == "llm":
             hint = f" Names are levels of '{part.name}.model'; to skip a model, skip its step."
+        elif names := [f"{node.name}.model" for node in part.below() if node.kind == "llm"]:
+            hint = f" It is a step. Names of models are levels of {names[0]!r}."
         raise FactorError(
             f"A level of {part.name!r} must be a runnable or a function, not {level!r}.{hint}"
         )

@@ -115,16 +115,20 @@ def _as_chunk(reply: Any) -> Any:
     return AIMessageChunk(**{**fields, "chunk_position": "last"})
 
 
+def _unstreamed(arguments: dict[str, Any]) -> dict[str, Any]:
+    return {k: v for k, v in arguments.items() if k not in ("stream_usage", "stream_options")}
+
+
 class _WholeReplies:
     """A stream is one chunk with the whole reply, so that it is shared and has token counts."""
 
     def stream(self: Any, input: Any, config: Any = None, **kwargs: Any) -> Iterator[Any]:
-        yield _as_chunk(self.invoke(input, config, **kwargs))
+        yield _as_chunk(self.invoke(input, config, **_unstreamed(kwargs)))
 
     async def astream(
         self: Any, input: Any, config: Any = None, **kwargs: Any
     ) -> AsyncIterator[Any]:
-        yield _as_chunk(await self.ainvoke(input, config, **kwargs))
+        yield _as_chunk(await self.ainvoke(input, config, **_unstreamed(kwargs)))
 
 
 class _Chat(_WholeReplies):

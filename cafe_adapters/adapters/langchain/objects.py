@@ -6,6 +6,7 @@ what reaches into lambdas, graph nodes, tools and agents without a case for each
 
 import copy
 import functools
+import inspect
 from collections.abc import Callable, Mapping
 from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any, Literal, NamedTuple, TypeVar
@@ -24,13 +25,15 @@ from cafe_adapters.adapters.copying import (
     is_users_module,
     set_cell,
 )
-from cafe_adapters.fingerprints import is_users, own_members
+from cafe_adapters.bytecode import uses
+from cafe_adapters.fingerprints import is_users, own_members, unwrapped_member
 
 T = TypeVar("T")
 
 _HOLDERS = (Runnable, ModuleView, SimpleNamespace)
 # Working state, and a compiled graph's source, which it no longer runs.
 _IGNORED = {"builder", "_repr", "_history_chain", "callbacks", "schema_to_mapper"}
+_IGNORED |= {"_tool_call_schema_memo"}
 _FRAMEWORK_HOLDERS = (
     "PregelNode",
     "AgentMiddleware",
@@ -90,11 +93,17 @@ def _items(value: dict | list | tuple) -> dict[Slot, Any]:
 
 
 def _members(cls: type) -> dict[str, Any]:
+    """The runnables and the code of a class. A factory that no method calls is left out."""
+    members = own_members(cls)
+    code = {name: unwrapped_member(member) for name, member in members.items()}
+    functions = [each for each in code.values() if isinstance(each, FunctionType)]
+    named = set().union(*(uses(each.__code__).attributes for each in functions))
     return {
-        name: member
-        for name, member in own_members(cls).items()
-        if isinstance(member, FunctionType | Runnable)
+        name: each
+        for name, each in code.items()
+        if isinstance(each, FunctionType | Runnable)
         and (name == "__call__" or not name.startswith("__"))
+        and (name in named or not isinstance(members[name], staticmethod | classmethod))
     }
 
 
@@ -105,11 +114,12 @@ def _object_contents(value: Any) -> dict[Slot, Any]:
     found = {Slot("attribute", name): each for name, each in held.items() if name not in ignored}
     if isinstance(value, BaseModel):
         private = value.__pydantic_private__ or {}
-        found |= {Slot("private", name): each for name, each in private.items()}
+        found |= {
+            Slot("private", name): each for name, each in private.items() if name not in ignored
+        }
     for name, member in _members(cls).items():
         if name not in held:
-            exchangeable = name != "__call__" and hasattr(value, "__dict__")
-            found[Slot("member" if exchangeable else "fixed", name)] = member
+            found[Slot("member" if hasattr(value, "__dict__") else "fixed", name)] = member
     return found
 
 
@@ -200,8 +210,41 @@ def _put(holder: Any, slot: Slot, value: Any) -> None:
         case "private":
             holder.__pydantic_private__[slot.name] = value
         case "member" if isinstance(value, FunctionType):
-            vars(holder)[slot.name] = MethodType(value, holder)
+            _put_method(holder, slot.name, value)
         case _ if isinstance(holder, FunctionType):
             setattr(holder, slot.name, value)
         case _:
             vars(holder)[slot.name] = value
+
+
+def _put_method(holder: Any, name: str, function: FunctionType) -> None:
+    cls: type = type(holder)
+    member = inspect.getattr_static(cls, name)
+    if isinstance(member, staticmethod):
+        vars(holder)[name] = function
+    elif isinstance(member, classmethod):
+        vars(holder)[name] = MethodType(function, cls)
+    elif isinstance(member, FunctionType) and name != "__call__":
+        vars(holder)[name] = MethodType(function, holder)
+    else:
+        vars(holder)[f"own {name}"] = function
+        object.__setattr__(holder, "__class__", _forwarding(cls, name))
+
+
+@functools.cache
+def _forwarding(cls: type, name: str) -> type:
+    """Python looks for `__call__` and properties on the class, so a subclass sends it on."""
+    member = inspect.getattr_static(cls, name)
+    original = unwrapped_member(member)
+
+    def forward(self: Any, *args: Any, **kwargs: Any) -> Any:
+        return vars(self).get(f"own {name}", original)(self, *args, **kwargs)
+
+    async def forward_async(self: Any, *args: Any, **kwargs: Any) -> Any:
+        return await forward(self, *args, **kwargs)
+
+    is_async = inspect.iscoroutinefunction(original)
+    sender: Any = functools.wraps(original)(forward_async if is_async else forward)
+    if name != "__call__":
+        sender = member.getter(sender) if isinstance(member, property) else type(member)(sender)
+    return type(cls)(cls.__name__, (cls,), {"__module__": cls.__module__, name: sender})

@@ -1,5 +1,6 @@
 """From what the runnable returns to an answer."""
 
+import re
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
@@ -16,8 +17,13 @@ from cafe_adapters.execution.cell import Cell
 
 OutputOption = str | Callable[[Any], Any] | None
 
-_ANSWERS = ("structured_response", "parsed", "final_answer", "answer", "output", "output_text")
+_ANSWERS = ("structured_response", "parsed", "answer", "output", "output_text")
 _ANSWERS += ("result", "response", "generation", "messages")  # type: ignore[assignment]
+# Beside one of these, `answer` or `response` is a draft.
+_REVISED = re.compile(
+    "(final|revised|improved|refined|polished|corrected)_"
+    "(answer|output|result|response|reply|generation|report|summary|text|draft)"
+)
 
 
 class Outputs:
@@ -62,7 +68,7 @@ class Outputs:
         return self._pick(fields, given, cell)
 
     def _pick(self, fields: Mapping[str, Any], given: Collection[str], cell: Cell) -> Any:
-        if self._keys is None and not _holds_context(fields) and not fields.keys() & {*_ANSWERS}:
+        if self._keys is None and not _holds_context(fields) and not _named(fields):
             return shown(fields)  # structured output: all of it is the answer
         try:
             keys = self._candidates(self._keys or fields, given)
@@ -78,7 +84,7 @@ class Outputs:
         raise CallError(f"The chain gave no {keys[0]!r}.")
 
     def _candidates(self, keys: Collection[str], given: Collection[str]) -> list[str]:
-        if named := [key for key in _ANSWERS if key in keys]:
+        if named := _named(keys):
             return named
         if len(new := [key for key in keys if key not in given]) == 1:
             return new
@@ -89,6 +95,13 @@ class Outputs:
 
     def _no_such_key(self, keys: Collection[str]) -> InputError:
         return InputError(f"The output has no {self._option!r}. {suggest(self._option, keys)}")
+
+
+def _named(keys: Collection[str]) -> list[str]:
+    """The keys that are named like an answer, the likeliest first."""
+    revised = [key for key in keys if _REVISED.fullmatch(str(key))]
+    revised.sort(key=lambda key: (key != "final_answer", not key.startswith("final")))
+    return [key for key in (*_ANSWERS[:2], *revised, *_ANSWERS[2:]) if key in keys]
 
 
 def _declared_keys(last: Any) -> list[str] | None:

@@ -24,7 +24,8 @@ from cafe_adapters.redaction import is_secret_name
 _K_FIELDS = ("k", "top_k", "top_k_results", "num_results")
 _DEFAULT_K = 4  # of LangChain's vector stores
 _SCORED = ("similarity_search_with_score", "similarity_search_with_relevance_scores")
-_SEARCHES = ("similarity_search", "max_marginal_relevance_search", *_SCORED)
+_PLAIN = ("similarity_search", "max_marginal_relevance_search")
+_SEARCHES = (*_PLAIN, *_SCORED, *(f"{name}_by_vector" for name in _PLAIN))
 
 
 def settings(retriever: Any) -> dict[str, Any]:
@@ -196,7 +197,7 @@ def _search(store: VectorStore, method: str, tap: RetrieverTap) -> Callable[...,
         bound = inspect.signature(call).bind(*args, **kwargs)
         bound.arguments.update(tap.levels)
         key = (frozen(store), name, frozen(dict(bound.arguments)))
-        query = next(iter(bound.arguments.values()))
+        query = "<vector>" if name.endswith("_by_vector") else next(iter(bound.arguments.values()))
         if method == name:
             send = functools.partial(call, *bound.args, **bound.kwargs)
             return tap.search(key, query, send, name in _SCORED)

@@ -2,58 +2,87 @@
 
 from typing import Any
 
-from langchain_core.documents import Document
 from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
 
 from cafe_adapters.adapters.langchain.objects import inherits, is_a
 from cafe_adapters.adapters.langchain.records import gold_documents, passage, shown
+from cafe_adapters.adapters.langchain.searches import found_in, has_answered, holds_documents
 from cafe_adapters.adapters.langchain.taps import Tap, tapped
 from cafe_adapters.adapters.langchain.threads import off_loop
 from cafe_adapters.execution.cell import Stage
 
 
 class Step(Runnable[Any, Any]):
-    """Times a runnable as one stage."""
+    """Times a runnable as one stage.
 
-    def __init__(self, inner: Runnable, tap: Tap) -> None:
-        self.inner, self.tap, self.name = inner, tap, tap.name
+    Args:
+        searches: Whether its code is known to look documents up, or known not to.
+    """
+
+    def __init__(self, inner: Runnable, tap: Tap, searches: bool | None = False) -> None:
+        self.inner, self.tap, self.name, self.searches = inner, tap, tap.name, searches
 
     def __getattr__(self, name: str) -> Any:
         return getattr(vars(self).get("inner"), name)
 
     def invoke(self, input: Any, config: Any = None, **kwargs: Any) -> Any:
         with self.tap.stage("step") as stage:
-            return _finish(stage, input, self.inner.invoke(input, config, **kwargs))
+            return self._finish(stage, input, self.inner.invoke(input, config, **kwargs))
 
     async def ainvoke(self, input: Any, config: Any = None, **kwargs: Any) -> Any:
         with self.tap.stage("step") as stage:
-            return _finish(stage, input, await self.inner.ainvoke(input, config, **kwargs))
+            return self._finish(stage, input, await self.inner.ainvoke(input, config, **kwargs))
+
+    def _finish(self, stage: Stage, given: Any, output: Any) -> Any:
+        if (found := found_in(output, given, self.searches)) and not _retrieved_in(stage):
+            return _as_retrieval(stage, given, output, *found)
+        stage.output = shown(output)
+        return output
+
+
+class Unnamed(Step):
+    """A lambda, which is a stage only when it turns out to be a retriever."""
+
+    def invoke(self, input: Any, config: Any = None, **kwargs: Any) -> Any:
+        began = self.tap.cell.clock()
+        return self._ended(began, input, self.inner.invoke(input, config, **kwargs))
+
+    async def ainvoke(self, input: Any, config: Any = None, **kwargs: Any) -> Any:
+        began = self.tap.cell.clock()
+        return self._ended(began, input, await self.inner.ainvoke(input, config, **kwargs))
+
+    def _ended(self, began: float, given: Any, output: Any) -> Any:
+        if not (found := found_in(output, given, self.searches)):
+            return output
+        with self.tap.stage("retriever") as stage:
+            stage.started = began
+            return _as_retrieval(stage, given, output, *found)
 
 
 class Skipped(Runnable[Any, Any]):
-    """Passes its input on. As a graph's node it updates nothing, which comes to the same."""
+    """Passes its input on. As a graph's node it updates nothing, and as a search finds nothing."""
 
-    def __init__(self, *, in_graph: bool) -> None:
-        self.in_graph = in_graph
+    def __init__(self, *, in_graph: bool, searches: bool) -> None:
+        self.in_graph, self.searches = in_graph, searches
 
     def invoke(self, input: Any, config: Any = None, **kwargs: Any) -> Any:
-        return None if self.in_graph else input
+        if self.in_graph:
+            return None
+        return [] if self.searches and not holds_documents(input) else input
 
     async def ainvoke(self, input: Any, config: Any = None, **kwargs: Any) -> Any:
         return self.invoke(input)
 
 
-def _finish(stage: Stage, given: Any, output: Any) -> Any:
-    documents = isinstance(output, list) and output and isinstance(output[0], Document)
-    if documents and isinstance(given, str) and not _retrieved_in(stage):
-        # A function from a question to documents is a retriever in all but class.
-        stage.kind, stage.input = "retriever", given
-        gold = gold_documents(stage)
-        output = output if gold is None else gold
-        stage.passages = [passage(each) for each in output]
-    else:
+def _as_retrieval(stage: Stage, given: Any, output: Any, key: Any, documents: list[Any]) -> Any:
+    """Record a step as a retriever. In a gold-context run, exchange what it found."""
+    stage.kind, stage.input = "retriever", shown(given)
+    if key is not None:
         stage.output = shown(output)
+    if not has_answered(output, key, given) and (gold := gold_documents(stage)) is not None:
+        documents, output = gold, gold if key is None else {**output, key: gold}
+    stage.passages = [passage(each) for each in documents]
     return output
 
 

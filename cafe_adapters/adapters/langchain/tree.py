@@ -24,7 +24,7 @@ from langchain_core.runnables.configurable import (
 from langchain_core.tools import BaseTool
 from langchain_core.vectorstores import VectorStore
 
-from cafe_adapters.adapters.langchain.memory import is_memory, keeps_state
+from cafe_adapters.adapters.langchain.memory import is_memory, is_store, keeps_state
 from cafe_adapters.adapters.langchain.objects import Slot, contents, is_a
 from cafe_adapters.adapters.langchain.threads import queues
 from cafe_adapters.errors import InputError
@@ -41,6 +41,7 @@ INNER = Slot("item", "inner")
 _DATA = (str, bytes, int, float, type(None))
 _PROMPT_VARIABLE = re.compile("prompt|template|instructions|^system_message$", re.IGNORECASE)
 _PLUMBING = {"load_history", "insert_history", "check_sync_or_async", "RunnableWithMessageHistory"}
+_PLUMBING |= {"runnable_sync", "runnable_async"}
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class Node:
     children: dict[Slot, "Node"] = field(default_factory=dict)
     copied: bool = False  # variants need their own, since it is or leads to a part
     stateful: bool = False  # running may change it, so each cell needs its own
-    runs: bool = False  # it is or leads to a runnable
+    runs: bool = False  # it is or leads to a runnable or a store
 
     def below(self, *, fixed: bool = False) -> Iterator["Node"]:
         """This node and all that it leads to, each once, in the order written."""
@@ -111,7 +112,7 @@ def explore(runnable: Any) -> Node:
     nodes = list(root.below(fixed=True))
     for node in _leading_to(nodes, _is_exchanged, False):
         node.copied, node.stateful = True, not node.kind and keeps_state(node.value)
-    for node in _leading_to(nodes, lambda node: isinstance(node.value, Runnable), True):
+    for node in _leading_to(nodes, _is_component, True):
         node.runs = True
     return root
 
@@ -122,6 +123,10 @@ def is_opaque(value: Any) -> bool:
         return False
     has_function = vars(value).get("func") or vars(value).get("afunc")
     return bool(has_function) or is_users(type(value)) or not is_a(value, *CLOSED_BOOK)
+
+
+def _is_component(node: Node) -> bool:
+    return isinstance(node.value, Runnable | VectorStore) or is_store(node.value)
 
 
 def _is_exchanged(node: Node) -> bool:
@@ -177,7 +182,7 @@ class _Explorer:
                 continue
             else:
                 child = self.visit(held, _place_of(node, slot))
-            leaf = is_a(held, "Runnable", "AgentMiddleware") or is_memory(held)
+            leaf = is_a(held, "Runnable", "AgentMiddleware", "VectorStore") or is_memory(held)
             if child and (child.kind or child.held or leaf):
                 node.children[slot] = child
         return node
@@ -250,7 +255,7 @@ def _place_of(node: Node, slot: Slot) -> Place:
     if is_a(value, "PregelNode"):
         variable = place.variable if slot.name == "bound" else None
     elif slot.place in ("cell", "global") or node.kind == "retriever" or is_users(type(value)):
-        variable = slot.name.strip("_")
+        variable = None if slot.name in _PLUMBING else slot.name.strip("_")
     scope = place.scope
     if isinstance(value, RunnableSequence) or node.kind in ("graph", "tool"):
         scope = place.run_name or place.variable or scope
