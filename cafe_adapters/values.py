@@ -4,8 +4,6 @@ import json
 from collections.abc import Mapping
 from typing import Any, NotRequired, TypedDict
 
-from pydantic_core import to_jsonable_python
-
 Item = Mapping[str, Any]
 """`id` and `text`, and optionally `reference` (a text or a list of accepted texts),
 `gold_passages` (a list of `Passage`), `answerable`, `_inputs` (the names of a DSPy example's input
@@ -33,6 +31,10 @@ def plain(value: Any) -> Any:
     """`value` as JSON data. Raises `TypeError` or `ValueError` for what has no such form."""
     if type(value) is str:
         return valid_text(value)
+    if value is None or type(value) in (bool, int):
+        return value
+    from pydantic_core import to_jsonable_python  # slow to import, and texts do without it
+
     return to_jsonable_python(value, fallback=_convert)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from cafe_adapters.errors import DataError, InputError
 from cafe_adapters.rating.code_rater import Metric, has_value, signature_of
 from cafe_adapters.rating.rater import Case
+from cafe_adapters.rating.retrieval import mrr, ndcg, recall
 from cafe_adapters.rating.scorers import DSPyMetric, Scorer
 from cafe_adapters.values import Item
 
@@ -28,6 +29,8 @@ _SYNONYMS = dict.fromkeys(
 
 def as_metric(function: Any) -> Metric:
     """A rater for a function, a DSPy metric or an MLflow scorer."""
+    if any(function is each for each in (recall, mrr, ndcg)):  # listed like `token_f1`, uncalled
+        function = function()
     if isinstance(function, Metric):
         return function
     is_model = hasattr(type(function), "supports_response_schema")  # a dspy.LM is callable

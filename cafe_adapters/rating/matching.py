@@ -11,7 +11,7 @@ _NAME_FIELDS = ("id", "doc_id", "document_id", "title", "source", "url")
 _FEWEST_WORDS = 4  # fewer could be a name or a stock phrase that any passage might hold
 _FEWEST_AT_AN_EDGE = 8
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # Thai, Lao, Japanese and Chinese
-_WORD = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+")
+_WORD = rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+"  # slow to compile, so left to its first use
 
 
 def gold_ranks(retrieved: Sequence[Passage], gold: Sequence[Passage]) -> list[int | None]:
@@ -112,7 +112,7 @@ def _runs_into(first: str, second: str, least: int) -> bool:
 @functools.lru_cache(maxsize=4096)
 def _spaced(text: str) -> str:
     """Words without case or punctuation, with a space on each side so that none is split."""
-    words = _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+    words = re.findall(_WORD, unicodedata.normalize("NFKC", text).casefold())
     return f" {' '.join(words)} " if words else ""
 
 

@@ -77,8 +77,8 @@ def _text(value: Any) -> str:
 
 def _content(text: str) -> list[str]:
     """Words without English articles. A last "a" is not one: "vitamin A"."""
-    found = words(text) or [text]  # "?" and "!" are still different answers
-    return [word for word in found[:-1] if word not in _ARTICLES] + found[-1:]
+    found = words(text) or (text,)  # "?" and "!" are still different answers
+    return [word for word in found[:-1] if word not in _ARTICLES] + [found[-1]]
 
 
 @_built_in("binary")
@@ -103,11 +103,11 @@ def contains(output: Any, reference: Any) -> float:
     """1 if the reference's words stand in the answer, whole and in order."""
 
     def found(answer: str, wanted: str) -> bool:
-        if wanted == "A" and words(answer) != ["a"]:  # a multiple-choice letter, not the article
+        if wanted == "A" and words(answer) != ("a",):  # a multiple-choice letter, not the article
             return re.search(r"\bA\b", answer) is not None
-        phrase = words(wanted) or [wanted]
+        phrase = words(wanted) or (wanted,)
         if len(phrase) > 1 and phrase[0] in _ARTICLES:
-            del phrase[0]
+            phrase = phrase[1:]
         readings = {answer, re.sub("['’]", " ", answer)}  # "Einstein's", "l'Italie"
         return any(
             f" {' '.join(phrase)} " in f" {' '.join(words(each) or [each])} " for each in readings

@@ -7,6 +7,7 @@ import unicodedata
 # Scripts that put no spaces between words are compared character by character.
 _UNSPACED = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN")
 _SIGNS = ".,:/'#-"  # punctuation whose meaning depends on its neighbours
+_AROUND_WORDS = ".,:;!?()[]*\"'"
 _SPELLINGS = str.maketrans("−–‐’٫٬", "---'.,")
 _JOINERS = re.compile(r"(?<=[^\W\d])'(?=[^\W\d])|(?<=\b[^\W\d])\.(?=[^\W\d]\b)")  # it's, U.S.
 _WORD = re.compile(
@@ -18,12 +19,17 @@ _WORD = re.compile(
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
 
 
-def words(text: str) -> list[str]:
+@functools.lru_cache(maxsize=8)  # each metric reads the same answer, once for each reference
+def words(text: str) -> tuple[str, ...]:
     """Words without case or punctuation. Signs, decimals and symbols stay."""
     found: list[str] = []
-    for piece in text.split():  # Most are plain words, which need none of the rules.
-        found += [piece.lower()] if piece.isascii() and piece.isalpha() else _parts(piece)
-    return found
+    for piece in text.split():
+        bare = piece.strip(_AROUND_WORDS)
+        if bare.isascii() and bare.isalpha():  # most are plain words, which need none of the rules
+            found.append(bare.lower())
+        else:
+            found += _parts(piece)
+    return tuple(found)
 
 
 def _parts(text: str) -> list[str]:

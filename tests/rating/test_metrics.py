@@ -3,7 +3,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cafe_adapters.errors import InputError
-from cafe_adapters.rating.metrics import contains, exact_match, regex, token_f1
+from cafe_adapters.rating.functions import as_metric
+from cafe_adapters.rating.metrics import contains, exact_match, recall, regex, token_f1
+from cafe_adapters.rating.rater import Case
+from cafe_adapters.rating.words import _parts, words
 
 SAME = [
     ("The Eiffel Tower!", "eiffel tower"),
@@ -105,3 +108,18 @@ def test_regex_searches_the_raw_answer():
     assert cites.fingerprint() != regex(r"\d").fingerprint()
     with pytest.raises(InputError, match="not a regular expression"):
         regex("(")
+
+
+@given(st.text("abA1.,:;!?()[]*\"'-#", max_size=6))
+def test_the_shortcut_for_plain_words_follows_the_rules(piece):
+    assert list(words(piece)) == _parts(piece)
+
+
+def test_a_retrieval_metric_may_be_listed_uncalled():
+    assert as_metric(recall).name == "recall"
+
+
+def test_a_function_that_returns_a_dict_is_told_what_to_return():
+    rater = as_metric(lambda answer: {"score": 1, "reason": "right"})
+    with pytest.raises(InputError, match=r"ca\.Verdict\(score, reasoning\)"):
+        rater.rate(Case({"text": "q"}, "a"))
