@@ -7,13 +7,13 @@ inverse has that form too, and no matrix of configurations × configurations is 
 import numpy as np
 
 from cafe_adapters.analysis.intervals import Floats
-from cafe_adapters.analysis.regression import MIN_SHARED, unshrink
+from cafe_adapters.analysis.regression import least_shared, unshrink
 
 
 def between_items(seen: Floats) -> Floats:
     """Configurations × the directions that items cannot compare internally."""
     directions, shares = _directions(seen, np.empty((seen.shape[1], 0)))
-    return directions[:, 1 - shares <= MIN_SHARED]
+    return directions[:, 1 - shares <= least_shared(len(seen))]
 
 
 def free_means(cells: Floats, excluded: Floats) -> tuple[Floats, Floats]:
@@ -27,8 +27,8 @@ def free_means(cells: Floats, excluded: Floats) -> tuple[Floats, Floats]:
     sizes, weights = seen.sum(axis=0), seen / seen.sum(axis=1, keepdims=True)
     barred = np.linalg.qr(excluded / np.sqrt(sizes)[:, None])[0]
     directions, shares = _directions(seen, barred)
-    within = 1 - shares > MIN_SHARED
-    gains = np.where(within, shares / np.maximum(1 - shares, MIN_SHARED), -1.0)
+    within = 1 - shares > least_shared(len(seen))
+    gains = shares / np.where(within, 1 - shares, -shares)
     between = directions[:, ~within]
     directions = np.hstack([directions, barred / np.sqrt(sizes)[:, None]])
     gains = np.append(gains, [-1.0] * barred.shape[1])

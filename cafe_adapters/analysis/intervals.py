@@ -88,6 +88,7 @@ def estimate(mean: float, se: float, items: int, *, bounds: Bounds = None) -> Es
     A bounded score gets Wilson's interval at the sample size that `se` implies, which stays
     inside the scale and keeps a width at its ends.
     """
+    given = mean  # An adjusted or predicted mean can lie beyond the scale.
     mean = float(mean if bounds is None else min(max(mean, bounds[0]), bounds[1]))
     if items < 2 or math.isnan(se):
         return Estimate(mean, math.nan, math.nan, items)
@@ -97,7 +98,9 @@ def estimate(mean: float, se: float, items: int, *, bounds: Bounds = None) -> Es
     bottom, span = bounds[0], bounds[1] - bounds[0]
     share, spread = (mean - bottom) / span, se / span
     if spread < 1e-9 or share * (1 - share) < 1e-9:
-        low, high = share * (1 - _unseen(items)), share + (1 - share) * _unseen(items)
+        centre = (given - bottom) / span
+        low = max(min(share * (1 - _unseen(items)), centre - t * spread), 0)
+        high = min(max(share + (1 - share) * _unseen(items), centre + t * spread), 1)
     else:
         size = share * (1 - share) / spread**2 + 1  # Equals `items` for one pass or fail each.
         # Near an end of the scale, the sample may lack the items that get the other end throughout.

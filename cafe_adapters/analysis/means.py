@@ -22,7 +22,7 @@ from cafe_adapters.analysis.intervals import (
     estimate,
     holm,
 )
-from cafe_adapters.analysis.regression import Regression
+from cafe_adapters.analysis.regression import Regression, least_shared
 from cafe_adapters.analysis.terms import extend
 
 _MAX_LEVELS = 100  # Above this, levels are compared with the baseline and not in all pairs.
@@ -150,7 +150,7 @@ def _contrasts(inference: Inference, factor: int) -> Iterator[tuple[Any, ...]]:
         one, other = spreads[used[old]], spreads[used[new]]
         shared = (one.counts > 0) & (other.counts > 0)
         count = int(min(overall.items[old], overall.items[new]))
-        paired = bool(shared.sum() > 0.05 * count)
+        paired = bool(shared.sum() > least_shared(int(everyone.sum())) * count)
         means, items, at = overall, everyone, [old, new]
         if paired and (shared != everyone).any():
             configs = np.isin(codes, [used[old], used[new]]) if crossed else applies

@@ -85,8 +85,11 @@ class Ranking:
         # Predictions beyond the end of the scale are shown at the end, but keep their order.
         beyond = ((pd.Series(self._means.values).reindex(table.index) - top) / unit).round()
         cost = (table["cost"] / (table["cost"].max() or 1)).round(10)
+        # Of means that adjustment took to the top of the scale, the one that came nearest leads.
+        at_top = table["mean"] >= (answers.bounds or (0, np.inf))[1] - unit
+        short = ((top - table["raw_mean"]) / unit).round().where(at_top, 0)
         # Latency is measured, so it would settle a tie differently each time. Order does instead.
-        ties = -beyond * self._predicted, cost, self._predicted
+        ties = -beyond * self._predicted, cost, short, self._predicted
         return table.iloc[np.lexsort((*ties, -table["quality"], ~table["eligible"]))]
 
     @cached_property

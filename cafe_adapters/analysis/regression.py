@@ -6,8 +6,14 @@ import numpy as np
 
 from cafe_adapters.analysis.intervals import Floats
 
-# A comparison is made between items when they share less of its information than this.
-MIN_SHARED = 0.05
+
+def least_shared(items: int) -> float:
+    """The share of a comparison's information that must lie within items, for it to be made there.
+
+    Two sets of items that overlap in fewer than about eight are compared across items. Otherwise
+    the luck of those few would shift every mean, and no variance could be estimated from them.
+    """
+    return min(max(16 / items, 0.05), 0.25)
 
 
 class Regression:
@@ -36,7 +42,7 @@ class Regression:
         # Split the model into what varies within items and what only varies between them.
         whiten = np.linalg.inv(np.linalg.cholesky(total)).T
         outside, vectors = np.linalg.eigh(whiten.T @ across @ whiten)
-        directions, shared = whiten @ vectors, 1 - outside > MIN_SHARED
+        directions, shared = whiten @ vectors, 1 - outside > least_shared(len(seen))
         within, self.between = directions[:, shared], matrix @ directions[:, ~shared]
         slopes = within.T @ (total - across), (self.between.T * shares.sum(axis=0)) @ matrix
         inverse = np.linalg.inv(np.vstack(slopes)).T

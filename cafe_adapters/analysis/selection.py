@@ -28,7 +28,7 @@ class Selection:
         corrected: The score to expect on new items, having been picked as the winner.
         predicted: Whether `best` was never run, so that its score comes from the model.
         best_set: Those that cannot be told from the best, best first. The set holds the truly
-            best configuration in at least 95% of studies.
+            best of the eligible configurations in at least 95% of studies.
         cheapest: The member of `best_set` with the lowest known cost, or None.
         fastest: The member of `best_set` with the lowest known latency, or None.
     """

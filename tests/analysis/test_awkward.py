@@ -175,3 +175,17 @@ def test_two_items_of_a_noiseless_system_are_no_interaction():
     ]
     found = run(pd.DataFrame(rows, columns=["item", "a", "b", "score"]), "binary")
     assert found.terms.set_index("term").loc["a:b", "p"] > 0.1
+
+
+def test_three_shared_items_do_not_shift_the_means_of_fifty():
+    rng = np.random.default_rng(0)
+    x, y = rng.integers(3, size=(2, 50)).astype(float)
+    x[24:27], y[24:27] = 0, 2
+    x[27:], y[:24] = np.nan, np.nan
+    found = run(by_level(x=x, y=y))
+    assert list(found.levels["mean"]) == approx([np.nanmean(x), np.nanmean(y)], abs=0.1)
+    assert list(found.configurations["mean"]) == approx(
+        list(found.configurations["raw_mean"]), abs=0.1
+    )
+    assert noted(found, "a is compared across different items")
+    assert not found.contrasts["paired"][0]

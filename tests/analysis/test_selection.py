@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
+from cafe_adapters.analysis.intervals import estimate
 from cafe_adapters.errors import InputError
 from tests.analysis.tables import by_level, noted, run, simulated
 
@@ -64,3 +65,12 @@ def test_slices_and_cell_means_are_the_plain_means_of_a_complete_table():
     assert list(found.interaction_means("a", "b")["mean"]) == approx(list(cells))
     with pytest.raises(InputError, match="no factor 'z'"):
         found.interaction_means("a", "z")
+
+
+def test_means_adjusted_to_the_top_of_the_scale_keep_their_order_and_their_doubt():
+    hard, easy = [0] * 20, [1] * 20
+    scores = {"fair": [0, 0, 0] + [1] * 17, "good": [0] + [1] * 19}
+    gappy = {name: values + [None] * 20 for name, values in scores.items()}
+    found = run(by_level(**gappy, weak=hard + easy), "binary")
+    assert list(found.configurations["mean"][:2]) == [1, 1] and found.best == {"a": "good"}
+    assert estimate(1.05, 0.2, 100, bounds=(0, 1)).low == approx(1.05 - 1.984 * 0.2, abs=1e-3)
