@@ -18,6 +18,7 @@ from cafe_adapters.reporting import text_report
 
 STUDY = Population("ordinal", {"a": 3, "b": 3, "c": 2}, {"a": 1.5, "b": 0.6}, item_sd=2.3)
 WIDE = Population("ordinal", dict.fromkeys("abcdefgh", 2), {"a": 1, "b": 0.5}, slope_sd=0.5)
+MANY = {200: (5, 5, 4, 2), 2_000: (10, 10, 5, 4)}  # Configurations, and the factors' levels.
 TARGETS = {900: 30, 9_000: 100}
 PEER = Path(__file__).with_name("peer_statistics.py")
 
@@ -51,6 +52,12 @@ def main() -> None:
         print(f"{size:>7,} verdicts: {seconds[size]:6.2f} s, {memory:4.0f} MB", flush=True)
     wide = report_seconds(WIDE, WIDE.table(rng, 50))
     print(f"8 factors, 256 configurations, 50 items: {wide:.1f} s  [target: interactive]")
+    for size, levels in MANY.items():
+        many = Population("binary", dict(zip("abcd", levels, strict=True)), {"a": 0.3})
+        spent = report_seconds(many, many.table(rng, 30))
+        print(f"{size:,} configurations, 30 items: {spent:.1f} s  [target: at most tenfold]")
+    spent = cpu_seconds(STUDY.analyze(tables[900]).permutation_null)
+    print(f"permutation_null, 900 verdicts, 200 draws: {spent:.1f} s")
 
     for size in list(TARGETS)[: 1 if options.quick else 2] if options.peer_python else ():
         theirs, finished = ask_peer(options.peer_python, "report", tables[size]).json

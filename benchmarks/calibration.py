@@ -30,7 +30,9 @@ def show(setting: str, outcomes: dict[str, list], low: float, high: float) -> No
     parts = []
     for name, hits in outcomes.items():
         rate = 100 * np.mean(hits)
-        error = np.sqrt(0.05 * 0.95 / np.size(hits)) * 100
+        # Several outcomes from one study, given as a row, are not independent.
+        each = np.reshape(hits, (len(hits), -1)).mean(axis=1)
+        error = 100 * (each.std() if np.ndim(hits) > 1 else np.sqrt(0.05 * 0.95)) / len(each) ** 0.5
         off = max(low - rate, rate - high, 0) / error
         parts.append(f"{name} {rate:.1f}" + (f" MISS({off:.1f} se)" if off > 1e-9 else ""))
     print(f"{setting:<38} {', '.join(parts)}  [target {low:g}–{high:g}%]", flush=True)
@@ -156,7 +158,7 @@ def main() -> None:
         "relabelling": (relabelling, 400),
         "coverage": (coverage, 200),
         "power": (power, 300),
-        "selection": (selection, 300),
+        "selection": (selection, 2_000),
         "awkward": (awkward, 500),
     }
     parser = command_line(__doc__)
@@ -164,7 +166,7 @@ def main() -> None:
     options = parser.parse_args()
     for seed, (name, (run, draws)) in enumerate(parts.items()):
         if options.only in (None, name):
-            draws = draws // 20 if options.quick else draws
+            draws = min(draws // 20, 25) if options.quick else draws
             print(f"\n{name} ({draws} studies per line). {run.__doc__}")
             run(draws, np.random.default_rng(seed))
 
