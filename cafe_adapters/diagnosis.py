@@ -14,7 +14,7 @@ from cafe_adapters.rating.refusals import Refusal, refusal_test
 from cafe_adapters.rating.retrieval import MEASURES, retrieval_criteria
 from cafe_adapters.rating.rubrics import ABSTENTION, Rubric
 from cafe_adapters.result import Result
-from cafe_adapters.store.lookups import CELL_COLUMNS, details_of
+from cafe_adapters.store.lookups import CELL_COLUMNS, details_of, took_gold
 from cafe_adapters.values import Passage, as_text
 
 
@@ -121,21 +121,11 @@ def _shares(result: Result, rubric: Rubric) -> pd.Series:
 
 def _gold_scores(result: Result, rubric: Rubric, answers: pd.DataFrame) -> pd.Series | float:
     """The score of each answer's twin, in the configurations that took the gold passages."""
-    if result.gold is None or not (took := took_gold(result)):
+    if result.gold is None or not (took := took_gold(result.record)):
         return math.nan
     twins = result.gold.answers[CELL_COLUMNS].assign(score=_shares(result.gold, rubric))
     twins = twins[twins["configuration"].isin(took)]
     return answers[CELL_COLUMNS].merge(twins, on=CELL_COLUMNS, how="left")["score"]
-
-
-def took_gold(result: Result) -> set[int]:
-    """The configurations whose gold-context answers were really given the gold passages."""
-    took = set()
-    for _, _, configuration, answer in result.record.cells(details=True):
-        waiting = configuration["mode"] == "gold" and configuration["position"] not in took
-        if waiting and details_of(answer).get("gold_used"):
-            took.add(configuration["position"])
-    return took
 
 
 def _refused(

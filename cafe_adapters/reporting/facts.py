@@ -15,6 +15,7 @@ from cafe_adapters.analysis.intervals import ALPHA
 from cafe_adapters.analysis.sizing import unsettled
 from cafe_adapters.errors import InputError
 from cafe_adapters.reporting.folding import Folded, fold, same, worth_saving
+from cafe_adapters.reporting.names import brief_factor, brief_levels, short_levels
 from cafe_adapters.reporting.run_facts import RunFacts
 
 if TYPE_CHECKING:
@@ -25,8 +26,6 @@ Source: TypeAlias = "Result | Analysis"
 Row: TypeAlias = dict[Any, Any]
 Levels: TypeAlias = Mapping[str, Any]
 
-LONGEST_NAME, _BRIEF = 60, 18
-_PATH = re.compile(r"(?=.{19})(?:[\w.:@-]+/)+([\w.:@-]+)")
 _SHOWN = ("mean", "low", "high", "items", "in_best_set", "eligible", "predicted", "within_budget")
 
 
@@ -107,7 +106,7 @@ class ScoreFacts:
             {**row, "rank": rank if row["eligible"] else math.nan}
             for rank, row in enumerate(rows(analysis.configurations), 1)
         ]
-        self._names = {name: _short_names(levels) for name, levels in analysis.factors.items()}
+        self._names = {name: short_levels(levels) for name, levels in analysis.factors.items()}
 
     @cached_property
     def real(self) -> list[Row]:
@@ -211,14 +210,11 @@ class ScoreFacts:
         return self._names[factor].get(key(level)) or wording.clean(level)
 
     def brief(self, factor: str, level: Any) -> str:
-        """A level for a plot. Long ones lose the path or the opening words that they share."""
+        """A level for a plot."""
         return self._briefs[factor][key(level)]
 
     def brief_factor(self, factor: str) -> str:
-        """A factor for a plot. A long one loses its path, unless another ends the same."""
-        endings = [name.rpartition(".")[2] for name in self.analysis.factors]
-        own = factor.rpartition(".")[2]
-        return own if len(factor) > _BRIEF and own and endings.count(own) == 1 else factor
+        return brief_factor(factor, self.analysis.factors)
 
     def quoted(self, factor: str, level: Any) -> str:
         """`level` for a sentence, in which its own punctuation would mislead."""
@@ -234,7 +230,7 @@ class ScoreFacts:
     @cached_property
     def _briefs(self) -> dict[str, dict[Any, str]]:
         return {
-            factor: dict(zip(names, _brief_names(list(names.values())), strict=True))
+            factor: dict(zip(names, brief_levels(list(names.values())), strict=True))
             for factor, names in self._names.items()
         }
 
@@ -254,21 +250,3 @@ class ScoreFacts:
 
 def rows(table: pd.DataFrame) -> list[Row]:
     return table.to_dict("records")
-
-
-def _brief_names(names: list[str]) -> list[str]:
-    if max(map(len, names)) <= _BRIEF:
-        return names
-    words = [name.split(" ") for name in names]
-    differ = (at for at, each in enumerate(zip(*words, strict=False)) if len(set(each)) > 1)
-    if shared := next(differ, 0):
-        return ["…" + " ".join(each[shared:]) for each in words]
-    endings = [found[1] if (found := _PATH.fullmatch(name)) else name for name in names]
-    return endings if len(set(endings)) == len(names) else names
-
-
-def _short_names(levels: list[Any]) -> dict[Any, str]:
-    names = [wording.shorten(wording.clean(text), LONGEST_NAME) or "''" for text in texts(levels)]
-    if len(set(names)) < len(names):
-        names = [f"{name} #{number}" for number, name in enumerate(names, 1)]
-    return dict(zip(map(key, levels), names, strict=True))

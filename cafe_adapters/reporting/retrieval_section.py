@@ -13,6 +13,7 @@ from cafe_adapters.reporting.facts import Facts, Row, ScoreFacts, rows
 from cafe_adapters.reporting.folding import fold, same
 from cafe_adapters.reporting.run_facts import RunFacts
 from cafe_adapters.reporting.score_sections import by_configuration
+from cafe_adapters.store.lookups import took_gold
 
 if TYPE_CHECKING:
     from cafe_adapters.analysis.diagnosis import Diagnosis
@@ -43,18 +44,16 @@ def diagnosis(facts: Facts) -> Section:
         return Section(_TITLE)
     tables = [_headroom(facts, found), *_gold(facts)]
 
-    _, columns, caption = _figures(facts, found.failures, _FAULTS, percent)
-    caption += (
-        "Shares of all answers. A wrong one is retrieval's fault if it lacked a gold passage."
-    )
-    tables.append(Table("faults", "Whose fault", columns, caption, in_text=False))
+    _, columns, left_out = _figures(facts, found.failures, _FAULTS, percent)
+    caption = "Shares of all answers. A wrong one is retrieval's fault if it lacked a gold passage."
+    tables.append(Table("faults", "Whose fault", columns, caption + left_out, in_text=False))
 
-    _, columns, caption = _figures(facts, found.retrieval, _MEASURES, decimal)
-    tables.append(Table("retrieval", "Retrieval", columns, caption.strip()))
+    _, columns, left_out = _figures(facts, found.retrieval, _MEASURES, decimal)
+    tables.append(Table("retrieval", "Retrieval", columns, left_out.strip()))
 
-    own, columns, caption = _figures(facts, found.refusals, _REFUSALS, percent, "unanswerable")
+    own, columns, left_out = _figures(facts, found.refusals, _REFUSALS, percent, "unanswerable")
     columns.append(numbers("Unanswerable", own, "unanswerable", whole))
-    tables.append(Table("refusals", "Refusals", columns, caption.strip()))
+    tables.append(Table("refusals", "Refusals", columns, left_out.strip()))
 
     sentences = [_about_best(facts, found, " ".join(found.findings))] if found.findings else []
     return Section(_TITLE, tables, [*sentences, *found.notes])
@@ -75,13 +74,15 @@ def _about_best(facts: Facts, found: "Diagnosis", text: str) -> str:
 
 
 def _headroom(facts: Facts, found: "Diagnosis") -> Table:
-    own, columns, caption = _figures(facts, found.headroom, _STAGES, _points, "fix_first", "source")
+    own, columns, left_out = _figures(
+        facts, found.headroom, _STAGES, _points, "fix_first", "source"
+    )
     columns.append(words("Fix first", map(_fix_first, own)))
-    caption += f"Points in 100 of {found.criterion} that making only this stage perfect would gain."
+    caption = f"Points in 100 of {found.criterion} that making only this stage perfect would gain."
     if estimated := sum(row["source"] == "estimated" for row in own):
         where = " where there was no gold-context run" * (estimated < len(own))
         caption += f" Retrieval's is an estimate{where}."
-    return Table("headroom", "Headroom", columns, caption)
+    return Table("headroom", "Headroom", columns, caption + left_out)
 
 
 def _fix_first(row: Row) -> str:
@@ -91,8 +92,6 @@ def _fix_first(row: Row) -> str:
 
 
 def _gold(facts: Facts) -> Iterator[Table]:
-    from cafe_adapters.diagnosis import took_gold
-
     if not (facts.run and facts.run.result.gold and facts.scores and facts.diagnosis):
         return
     name = facts.diagnosis.criterion
@@ -100,12 +99,12 @@ def _gold(facts: Facts) -> Iterator[Table]:
     if name is None or not run.has_scores:
         return
     gold = ScoreFacts(run.result.analyze(name), run)
-    took = (gold.find(run.levels[at]) for at in took_gold(run.result))
+    took = (gold.find(run.levels[at]) for at in took_gold(run.result.record))
     found = sorted((row for row in took if row and row["eligible"]), key=lambda row: row["rank"])
-    own, columns, caption = by_configuration(facts.scores, found, ("mean", "low", "high"))
+    own, columns, left_out = by_configuration(facts.scores, found, ("mean", "low", "high"))
     columns += [numbers("Score", own, "mean", gold.scale.score), interval(own, gold.scale.score)]
-    caption += f"The score on {name} if retrieval were perfect. None of these can be shipped."
-    yield Table("gold_context", "Given the gold passages", columns, caption)
+    caption = f"The score on {name} if retrieval were perfect. None of these can be shipped."
+    yield Table("gold_context", "Given the gold passages", columns, caption + left_out)
 
 
 def _figures(
@@ -115,18 +114,15 @@ def _figures(
     show: Callable[[float], str],
     *others: str,
 ) -> tuple[list[Row], list[Column], str]:
-    """The rows to show; columns for their levels and for `titles`; and the start of a caption."""
+    """The rows to show; columns for their levels and for `titles`; and a remark on the rows."""
     own = rows(table)
     if facts.scores:
         shown = [name + end for name in titles for end in ("", "_low", "_high")]
-        own, columns, caption = by_configuration(facts.scores, own, [*shown, *others])
+        own, columns, left_out = by_configuration(facts.scores, own, [*shown, *others])
     else:
-        columns, caption = [words("Configuration", (row["label"] for row in own))], ""
-    return (
-        own,
-        columns + [_figure(title, own, name, show) for name, title in titles.items()],
-        caption,
-    )
+        columns, left_out = [words("Configuration", (row["label"] for row in own))], ""
+    columns += [_figure(title, own, name, show) for name, title in titles.items()]
+    return own, columns, left_out
 
 
 def _figure(title: str, own: Sequence[Row], name: str, show: Callable[[float], str]) -> Column:

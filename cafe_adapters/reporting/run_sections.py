@@ -13,7 +13,7 @@ from cafe_adapters.analysis.wording import (
 )
 from cafe_adapters.phrases import levels_text
 from cafe_adapters.reporting.blocks import Column, Section, Table, numbers, words
-from cafe_adapters.reporting.facts import ScoreFacts
+from cafe_adapters.reporting.facts import Row, ScoreFacts
 from cafe_adapters.reporting.run_facts import RunFacts
 from cafe_adapters.reporting.score_sections import by_configuration
 
@@ -27,10 +27,10 @@ def outcomes(run: RunFacts, scores: ScoreFacts | None) -> Section:
     """Failures by configuration. Before there are scores, this is all that can be compared."""
     found = run.outcomes if scores is None or run.total("failed") or run.total("missing") else []
     if scores:
-        found, columns, caption = by_configuration(scores, found, _OUTCOMES)
+        found, columns, left_out = by_configuration(scores, found, _OUTCOMES)
     else:
         labels = (levels_text(row["levels"]) or "the system" for row in found)
-        columns, caption = [words("Configuration", labels)], ""
+        columns, left_out = [words("Configuration", labels)], ""
     columns += [
         numbers("Answers", found, "answers", whole),
         numbers("Failed", found, "failed", whole),
@@ -42,9 +42,9 @@ def outcomes(run: RunFacts, scores: ScoreFacts | None) -> Section:
     else:
         columns.append(numbers("Cost", found, "cost", dollars))
         columns.append(numbers("Latency", found, "latency", seconds))
-    caption += (
+    caption = (
         "A failed answer takes the lowest score. A missing one, such as after an exhausted rate "
-        "limit, takes none."
+        f"limit, takes none.{left_out}"
     )
     errors = run.errors[:_MOST_ERRORS]
     causes = [
@@ -120,7 +120,7 @@ def examples(run: RunFacts, scores: ScoreFacts) -> Section:
     if any(row["reference"] for row in found):
         columns.append(words("Reference", once("reference")))
     columns += [
-        words("Configuration", (scores.label(row["levels"]) for row in found)),
+        words("Configuration", (_brief_label(scores, row["levels"]) for row in found)),
         words("Answer", (_excerpt(row["text"]) for row in found)),
         numbers("Score", found, "score", "{:.3g}".format),
     ]
@@ -128,6 +128,11 @@ def examples(run: RunFacts, scores: ScoreFacts) -> Section:
     title = "Where configurations differ most"
     table = Table("examples", title, columns, caption, marked=range(0, len(found), 2))
     return Section(title, [table])
+
+
+def _brief_label(scores: ScoreFacts, levels: Row) -> str:
+    pairs = (f"{scores.brief_factor(n)}={scores.brief(n, level)}" for n, level in levels.items())
+    return ", ".join(pairs)
 
 
 def _excerpt(text: str) -> str:

@@ -99,8 +99,7 @@ def configurations(facts: ScoreFacts) -> Section:
     ]
     expenses = [n for n in ("cost", "latency") if any(not math.isnan(row[n]) for row in found)]
     columns += [numbers(n.title(), found, n, partial(facts.expense, n)) for n in expenses]
-    caption = _left_out(ranking.left_out, "changed no score")
-    caption += f"{listed(expenses).capitalize()}: the mean per answer. " * bool(expenses)
+    caption = f"{listed(expenses).capitalize()}: the mean per answer. " * bool(expenses)
     caption += "Cost is unknown. " * (facts.run is not None and "cost" not in expenses)
     marked: list[int] = []
     if len(found) > 1 and facts.can_ship:
@@ -110,6 +109,7 @@ def configurations(facts: ScoreFacts) -> Section:
         caption += "Best set: it cannot be told from the highest."
         if pareto:
             caption += f" Pareto: no other is as good in {listed(['score', *expenses])} at once."
+    caption = caption.strip() + _left_out(ranking.left_out, "changed no score")
     table = Table("configurations", "Configurations", columns, caption.strip(), marked=marked)
     return Section("Configurations", [table], plots=["ranking", "pareto"])
 
@@ -171,7 +171,7 @@ def _product(facts: ScoreFacts, levels: Row) -> str:
 def by_configuration(
     facts: ScoreFacts, found: Sequence[Row], figures: Collection[str]
 ) -> tuple[list[Row], list[Column], str]:
-    """Rows without the factors that change none of `figures`; their names; a caption."""
+    """Rows without the factors that change none of `figures`; their names; a remark."""
     factors = {} if facts.every_row else facts.analysis.factors
     folded = fold(found, factors, partial(same, names=figures))
     columns = _factor_columns(facts, folded.rows, folded.left_out)
@@ -180,7 +180,7 @@ def by_configuration(
 
 def _left_out(factors: Sequence[str], why: str) -> str:
     whose = "its" if len(factors) == 1 else "their"
-    return f"{listed(factors)} {why}, so a row stands for all {whose} levels. " * bool(factors)
+    return f" {listed(factors)} {why}, so a row stands for all {whose} levels." * bool(factors)
 
 
 def _factor_columns(

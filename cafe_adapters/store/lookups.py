@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from cafe_adapters.store.record import Record
 from cafe_adapters.store.rows import Answer, RaterSpec, Spec
 
 CELL_COLUMNS = ["item", "configuration", "replicate"]
@@ -18,6 +19,16 @@ def details_of(answer: Answer) -> dict[str, Any]:
     """Its `stages`, `passages`, `fields` and so on. Empty if it was read without them."""
     details: dict[str, Any] = json.loads(answer.details or "{}")
     return details
+
+
+def took_gold(record: Record) -> set[int]:
+    """The configurations whose gold-context answers were really given the gold passages."""
+    took = set()
+    for _, _, configuration, answer in record.cells(details=True):
+        waiting = configuration["mode"] == "gold" and configuration["position"] not in took
+        if waiting and details_of(answer).get("gold_used"):
+            took.add(configuration["position"])
+    return took
 
 
 def raters_of(spec: Spec, criterion: str) -> list[RaterSpec]:

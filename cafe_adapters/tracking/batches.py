@@ -8,9 +8,10 @@ from mlflow.entities import TraceInfo, TraceLocation, TraceState
 from cafe_adapters.tracking import sqlite
 from cafe_adapters.tracking.connection import pages
 from cafe_adapters.tracking.names import clip
-from cafe_adapters.tracking.spans import Span
+from cafe_adapters.tracking.spans import TRACE_ID, Span
 
 _TRACES = 100
+_SPANS = 5000  # a server takes 10,000 in a request
 _CHARACTERS = 4_000_000
 _PREVIEW = 1000
 
@@ -47,6 +48,14 @@ def describe_trace(
     )
 
 
+class _SentSpan(MlflowSpan):
+    def to_otel_proto(self, **options: Any) -> Any:
+        """Without the copy of its trace's id, whose quotes an older server would keep."""
+        sent = super().to_otel_proto(**options)
+        del sent.attributes[[each.key for each in sent.attributes].index(TRACE_ID)]
+        return sent
+
+
 class Batch:
     """New traces on their way to a store. End with `flush`."""
 
@@ -54,12 +63,13 @@ class Batch:
         self._store, self._experiment_id = store, experiment_id
         self._direct = sqlite.is_known(store)
         self._waiting: list[tuple[TraceInfo, list[Span]]] = []
-        self._characters = 0
+        self._spans = self._characters = 0
 
     def add(self, info: TraceInfo, spans: list[Span], *, characters: int) -> None:
         self._waiting.append((info, spans))
         self._characters += characters
-        if len(self._waiting) >= _TRACES or self._characters > _CHARACTERS:
+        self._spans += len(spans)
+        if len(self._waiting) >= _TRACES or self._spans > _SPANS or self._characters > _CHARACTERS:
             self.flush()
 
     def flush(self) -> None:
@@ -70,5 +80,5 @@ class Batch:
                 self._store.start_trace(info)
             # Afterwards, and together: the other way round takes twice the CPU.
             spans = [span.to_dict() for _, spans in self._waiting for span in spans]
-            self._store.log_spans(self._experiment_id, list(map(MlflowSpan.from_dict, spans)))
-        self._waiting, self._characters = [], 0
+            self._store.log_spans(self._experiment_id, list(map(_SentSpan.from_dict, spans)))
+        self._waiting, self._spans, self._characters = [], 0, 0

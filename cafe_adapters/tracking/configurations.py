@@ -10,6 +10,7 @@ import pandas as pd
 from cafe_adapters.analysis import Analysis
 from cafe_adapters.design.labels import NOT_APPLICABLE, Label
 from cafe_adapters.phrases import levels_text
+from cafe_adapters.reporting.names import brief_levels
 from cafe_adapters.store.rows import ConfigurationSpec
 from cafe_adapters.tracking.feedback import Place, Score
 from cafe_adapters.tracking.runs import Content
@@ -42,13 +43,17 @@ def describe_children(
     items = {item["id"]: item for item in result.record.items}
     own = own_configurations(result)
     baseline = min(own, key=lambda each: _distance(each["levels"], result.factors))
+    briefs = {}
+    for name, levels in result.factors.items():
+        texts = list(map(str, levels))
+        briefs[name] = dict(zip(texts, brief_levels(texts), strict=True))
     children = []
     for each in own:
         if (answers := groups.get(each["position"])) is None:
             continue
         key = _key(each["levels"])
         content = Content(
-            name=_brief_name(each["levels"]) or result.name,
+            name=_brief_name(each["levels"], briefs) or result.name,
             params={name: str(level) for name, level in each["levels"].items()},
             tags={"mlflow.runType": "genai_evaluate"},
             tables={"answers": answer_table(answers, items, scores)},
@@ -81,7 +86,7 @@ def configuration_name(levels: Mapping[str, Label]) -> str:
     return levels_text({name: level for name, level in levels.items() if level != NOT_APPLICABLE})
 
 
-def _brief_name(levels: Mapping[str, Label]) -> str:
+def _brief_name(levels: Mapping[str, Label], briefs: Mapping[str, Mapping[str, str]]) -> str:
     """Lists show some twenty characters of a name, so a level that speaks for itself goes alone."""
     texts = Counter(map(str, levels.values()))
     endings = Counter(name.rpartition(".")[2] for name in levels)
@@ -90,10 +95,11 @@ def _brief_name(levels: Mapping[str, Label]) -> str:
         ending, text = name.rpartition(".")[2], str(level)
         if level == NOT_APPLICABLE:
             continue
+        brief = briefs[name].get(text, text)
         if texts[text] == 1 and text[:1].isalpha() and len(text) > 2 and text.lower() not in _VAGUE:
-            parts.append(text)
+            parts.append(brief)
         else:
-            parts.append(f"{ending if endings[ending] == 1 else name}={text}")
+            parts.append(f"{ending if endings[ending] == 1 else name}={brief}")
     return ", ".join(parts)
 
 
@@ -139,7 +145,8 @@ def _ranking(analysis: Analysis) -> dict[str, dict[Any, Any]]:
     rows = analysis.configurations.to_dict("records")
     return {
         _key(row["levels"]): {**row, "rank": rank if row["eligible"] else None}
-        for rank, row in enumerate((row for row in rows if not row["predicted"]), start=1)
+        for rank, row in enumerate(rows, start=1)  # as in the report, which also ranks predictions
+        if not row["predicted"]
     }
 
 

@@ -56,7 +56,7 @@ def export(connection: Connection, result: "Result") -> Links:
         runs.close(run, child.content.name, complete=result.complete, ended_at=ended_at)
     runs.remove_stale()
     runs.write(parent, overview)
-    view = runs.save_view(parent, children[0].content if children else overview)
+    view = runs.save_view(parent, [child.content for child in children] or [overview])
 
     writer = TraceWriter(connection.store, runs.experiment_id, record)
     for cell in record.cells(details=True):

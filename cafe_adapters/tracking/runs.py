@@ -5,7 +5,7 @@ import json
 import math
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,7 @@ _NOTE = "mlflow.note.content"
 _END_OF_NOTE = "\n\n*Logging again rewrites the text above this line, and keeps what follows it.*"
 _LONGEST_TAG = 8000
 _MOST_COLUMNS = 60
+_WIDEST_NAME = 620  # pixels
 _BATCH = 100
 _NAME_COLUMN = "attributes.`Run Name`"
 
@@ -117,22 +118,26 @@ class Runs:
         status = RunStatus.FINISHED if complete else RunStatus.KILLED
         self._store.update_run_info(run.info.run_id, status, int(ended_at * 1000), short_name(name))
 
-    def save_view(self, parent: Any, shown: Content) -> str:
-        """Save a list of the children by rank, with the columns of `shown`. Returns its key."""
+    def save_view(self, parent: Any, shown: Sequence[Content]) -> str:
+        """Save a list of the runs `shown`, by rank. Returns its key."""
         key = str(parent.info.run_id)
+        metrics = safe_keys(name for each in shown for name in each.metrics)
+        params = safe_keys(name for each in shown for name in each.params)
         columns = [
-            *(f"metrics.`{name}`" for name in safe_keys(shown.metrics).values()),
-            *(f"params.`{name}`" for name in safe_keys(shown.params).values()),
+            *(f"metrics.`{name}`" for name in list(metrics.values())[:1]),
             "tags.`cafe.best_set`",
+            *(f"metrics.`{name}`" for name in list(metrics.values())[1:]),
             "tags.`cafe.pareto`",
+            *(f"params.`{name}`" for name in params.values()),
         ][:_MOST_COLUMNS]
+        name_width = min(max(80 + 7 * len(each.name) for each in shown), _WIDEST_NAME)
         view = {
             "searchFilter": f"tags.mlflow.parentRunId = '{key}'",
             "orderByKey": "metrics.`rank`",
             "orderByAsc": True,
             "selectedColumns": columns,
             "columnOrder": [_NAME_COLUMN, *columns],
-            "columnWidths": {_NAME_COLUMN: 300} | {c: 8 * len(c) - 45 for c in columns},
+            "columnWidths": {c: 8 * len(c) - 35 for c in columns} | {_NAME_COLUMN: name_width},
         }
         tag = ExperimentTag(f"mlflow.sharedViewState.{key}", json.dumps(view, ensure_ascii=False))
         self._store.set_experiment_tag(self.experiment_id, tag)

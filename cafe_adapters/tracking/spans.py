@@ -9,6 +9,7 @@ from cafe_adapters.store.record import StoredCell
 from cafe_adapters.tracking.names import clip
 from cafe_adapters.values import valid_text
 
+TRACE_ID = "mlflow.traceRequestId"
 SPAN_TYPE = "mlflow.spanType"
 INPUTS = "mlflow.spanInputs"
 OUTPUTS = "mlflow.spanOutputs"
@@ -34,7 +35,7 @@ class Span(NamedTuple):
 
     def to_dict(self) -> dict[str, Any]:
         """The form that MLflow stores, and that its `Span.from_dict` reads."""
-        attributes = {"mlflow.traceRequestId": self.trace_id, **self.attributes}
+        attributes = {TRACE_ID: self.trace_id, **self.attributes}
         return {
             "trace_id": _encoded(int(self.trace_id.removeprefix("tr-"), 16), 16),
             "span_id": _encoded(self.number, 8),

@@ -20,6 +20,7 @@ MAX_PER_CONFIGURATION = 1000  # all that the side-by-side page loads
 MAX_TRACES = 10_000
 
 _SOURCE_RUN = "mlflow.sourceRun"
+_SET_BY_STORE = "mlflow.artifactLocation"
 _NO_RUN = "none"
 _OURS = "a-cafe-"
 _SOURCES = {"llm": "LLM_JUDGE", "code": "CODE", "human": "HUMAN"}
@@ -76,19 +77,23 @@ class TraceWriter:
             if all(each.assessment_id.startswith(_OURS) for each in old.assessments):
                 stale.append(old.trace_id)
             else:
-                self._update(old, replace(old, trace_metadata={_SOURCE_RUN: _NO_RUN}, tags={}), {})
+                self._update(old, replace(old, trace_metadata={_SOURCE_RUN: _NO_RUN}), {})
         for start in range(0, len(stale), _DELETED_AT_ONCE):
             some = stale[start : start + _DELETED_AT_ONCE]
             self._store.delete_traces(self._experiment_id, trace_ids=some)
 
     def _update(self, old: TraceInfo, new: TraceInfo, wanted: Mapping[str, Any]) -> None:
-        had = {each.assessment_id for each in old.assessments}
-        for identity in had - wanted.keys():
+        had = {each.assessment_id: each for each in old.assessments}
+        for identity in had.keys() - wanted.keys():
             if identity.startswith(_OURS):
-                self._store.delete_assessment(old.trace_id, identity)
-        new.assessments = [each for identity, each in wanted.items() if identity not in had]
-        if new.assessments or new.trace_metadata[_SOURCE_RUN] != old.trace_metadata[_SOURCE_RUN]:
-            self._store.start_trace(new)  # for a trace that exists, this adds and overwrites
+                self._store.delete_assessment(old.trace_id, had.pop(identity).assessment_id)
+        for identity in wanted.keys() - had.keys():
+            self._store.create_assessment(wanted[identity])
+        # `start_trace` overwrites a trace that exists. An older server wants all that it holds.
+        new.tags = {key: value for key, value in old.tags.items() if key != _SET_BY_STORE}
+        new.assessments = list({**wanted, **had}.values())
+        if new.trace_metadata[_SOURCE_RUN] != old.trace_metadata[_SOURCE_RUN]:
+            self._store.start_trace(new)
 
 
 def _assessments(identity: str, cell: StoredCell, scores: Sequence[Score]) -> dict[str, Any]:

@@ -226,6 +226,25 @@ class TestWhatIsLogged:
         assert "rag/gold_score" not in small.data.metrics
         assert [row["recall"] for row in seen.table(seen.parent, "diagnosis_retrieval")] == [1, 0.5]
 
+    def test_runs_have_brief_names_and_the_ranks_of_the_report(self, uri):
+        def system(config, item):
+            strength = 3 * config["model"].endswith("large") + 2 * config["a"] + config["b"]
+            return item["reference"] if int(item["id"][1:]) < strength else "no idea"
+
+        models = [f"accounts/someone/models/{size}" for size in ("small", "large")]
+        result = study(
+            system=system,
+            factors={"model": models, "a": [0, 1], "b": [0, 1]},
+            design="fractional",
+            max_configurations=4,
+        ).run(track=False)
+        table = result.analysis.configurations
+        assert table["predicted"].any()
+        assert {run.info.run_name for run in log(result, uri).children} == {
+            f"#{row.Index + 1} {row.model[-5:]}, a={row.a}, b={row.b}"
+            for row in table[~table["predicted"]].itertuples()
+        }
+
     def test_no_secret_reaches_the_store_or_its_files(self, uri, server):
         secrets = ["judge-secret-0123456789", "query-secret-0123456789", "header-secret-0123456789"]
 

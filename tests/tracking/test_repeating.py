@@ -100,6 +100,17 @@ def test_a_logging_that_was_cut_short_is_completed(uri, monkeypatch):
     assert [(len(each.data.spans), len(values(each))) for each in seen.traces()] == [(3, 2)] * 12
 
 
+def test_spans_are_sent_in_the_form_that_an_older_server_files_rightly(uri, monkeypatch):
+    sent = []
+    monkeypatch.setattr(sqlite, "SCHEMA", "another")
+    monkeypatch.setattr(TracingClient(uri).store, "log_spans", lambda _, spans: sent.extend(spans))
+    study().run(track=uri)
+    wire = [span.to_otel_proto(serialize_strings=True) for span in sent]
+    assert "mlflow.traceRequestId" not in {each.key for span in wire for each in span.attributes}
+    logged = {row["request_id"] for row in rows(uri)["trace_info"]}
+    assert len(logged) == 12 and {f"tr-{span.trace_id.hex()}" for span in wire} == logged
+
+
 def test_what_was_deleted_in_the_ui_is_logged_anew(uri):
     result = study().run(track=False)
     first = log(result, uri)
