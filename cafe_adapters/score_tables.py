@@ -1,5 +1,6 @@
 """`ca.analyze`: the analysis of a table of scores from any tool, in memory or in files."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -105,7 +106,7 @@ def analyze(
     try:
         table, item = _with_one_item_column(table, items)
         # A document may well have several questions.
-        _refuse_row_ids(table, item, [name for name in questions if name != "doc_id"])
+        _refuse_row_ids(table, item, [name for name in questions if name not in (item, "doc_id")])
         for name in factors:
             if name not in (options.get("levels") or ()):
                 _refuse_look_alikes(table, name)
@@ -125,7 +126,7 @@ def analyze(
 def _names(given: Columns, has: Callable[[str], bool] = lambda name: False) -> list[str]:
     """Commas part the names in a text, unless the whole of it is a column's."""
     names = []
-    for each in given if isinstance(given, list | tuple | pd.Index) else [given]:
+    for each in [given] if isinstance(given, str | int) else given:
         whole = not isinstance(each, str) or has(each)
         names += [each] if whole else [part.strip() for part in each.split(",") if part.strip()]
     return names
@@ -180,7 +181,7 @@ def _with_one_item_column(table: pd.DataFrame, items: list[str]) -> tuple[pd.Dat
 
 def _refuse_row_ids(table: pd.DataFrame, item: str, questions: list[str]) -> None:
     """An id for each row would make every answer to one question count as a new question."""
-    if column(table, item).astype(str).is_unique:
+    if questions and column(table, item).astype(str).is_unique:
         for name in questions:
             if 1 < column(table, name).astype(str).nunique() <= len(table) / 2:
                 raise DataError(
@@ -209,12 +210,13 @@ def _refuse_look_alikes(table: pd.DataFrame, name: str) -> None:
     for level, _ in Counter(each for each in cells.tolist() if isinstance(each, str)).most_common():
         if (other := usual.setdefault(_folded(level), level)) != level:
             reason = (
-                f"differs from {other!r} only in letter case, spaces or the like. Spell the two "
-                "alike if they are one level, or else rename one"
+                f"differs from {other!r} only in letter case, spaces, zeros or the like. Spell "
+                "the two alike if they are one level, or else rename one"
             )
             refuse_rows(table, name, cells.isin([level]), reason)
 
 
 def _folded(level: str) -> str:
     words = unicodedata.normalize("NFKC", level).casefold().split()
-    return "".join(filter(str.isprintable, " ".join(words))).rstrip(".")
+    text = "".join(filter(str.isprintable, " ".join(words)))
+    return (text.rstrip("0") if re.fullmatch(r"-?\d+\.\d+", text) else text).rstrip(".")

@@ -50,6 +50,8 @@ def read_settings(path: Path) -> Any:
         line = text.splitlines()[min(mark.line, len(text.splitlines()) - 1)] if mark else ""
         if "\t" in line:
             problem += ". Indent with spaces, not tabs"
+        elif "\xa0" in text:
+            problem += ". The file has non-breaking spaces: type plain ones"
         elif "{{" in line or "unhashable" in problem:
             problem += ". Put a value that holds {{ }} in quotes"
         raise InputError(f"{problem}.") from error

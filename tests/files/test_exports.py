@@ -96,6 +96,12 @@ def test_an_id_for_each_row_is_not_taken_for_the_item():
         means(saved(table), item="id")
 
 
+def test_a_number_that_two_files_spell_differently_is_not_two_levels():
+    files = [saved([row | {"heat": t} for row in ROWS], f"{t}.csv") for t in ("0.7", "0.70")]
+    with pytest.raises(DataError, match=r"'0\.70' differs from '0\.7'"):
+        means(files, "heat")
+
+
 def test_blanks_under_a_merged_cell_are_refused_and_a_blank_level_is_kept():
     table = pd.DataFrame(ROWS)
     merged = table.assign(model=table["model"].where(table["prompt"] == "v1"))
