@@ -131,16 +131,16 @@ class Context:
         if not technique.share or (key := _identity(arguments)) is None:
             return await call()
 
-        async def traced() -> tuple[Any, Stage]:
+        async def traced() -> tuple[Any, Stage, list[Stage]]:
             # An answer that only covers for a fault must not be shared.
             with surfacing_faults(record.cell, within=record):
-                return await call(), record
+                return await call(), record, record.cell.stages
 
-        result, original = await record.share(
-            (technique, key), traced, copy=lambda pair: (copy.deepcopy(pair[0]), pair[1])
+        result, original, stages = await record.share(
+            (technique, key), traced, copy=lambda made: (copy.deepcopy(made[0]), *made[1:])
         )
         if record.shared:
-            _replay(original, record)
+            _replay(original, stages, record)
         return result
 
 
@@ -187,11 +187,11 @@ def _identity(arguments: dict[str, Any]) -> bytes | None:
     return buffer.getvalue()
 
 
-def _replay(original: Stage, record: Stage) -> None:
+def _replay(original: Stage, stages: list[Stage], record: Stage) -> None:
     """Charge this cell for the calls that a shared technique made in another."""
     shift = record.started - original.started
     twins = {original: record}
-    for stage in list(original.cell.stages):
+    for stage in list(stages):
         if stage.parent is not None and stage.parent in twins:
             twins[stage] = dataclasses.replace(
                 stage,

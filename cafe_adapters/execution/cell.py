@@ -9,11 +9,11 @@ A cell is one configuration on one item, in one replicate. An adapter wraps each
 """
 
 import asyncio
-import contextlib
 import copy
 import itertools
 import time
 import uuid
+import weakref
 from collections.abc import Awaitable, Callable, Hashable, Iterator, Sequence
 from contextvars import ContextVar, Token
 from dataclasses import dataclass, field
@@ -42,7 +42,8 @@ class RetrievalFinished(Exception):
 class Stage:
     """One timed step of a cell. Use it as a context manager, or call `close`.
 
-    `input` and `output` must be text or JSON data, and hold no settings of a client.
+    `input` and `output` must be text or JSON data, and hold no settings of a client. Once it
+    is closed, it no longer keeps its `cell` alive.
     """
 
     cell: "Cell"
@@ -71,10 +72,13 @@ class Stage:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if self._token is not None:
             _STAGE.reset(self._token)
+            self._token = None
         self.close(error)
 
     def close(self, error: BaseException | None = None) -> None:
         self.ended, self.error = self.cell.clock(), error
+        # Without a cycle, a cell is freed as it ends, which spares the garbage collector much work.
+        self.cell = weakref.proxy(self.cell)
 
     def inside(self, kind: StageKind) -> bool:
         """Whether a stage of this kind encloses this one."""
@@ -101,9 +105,10 @@ class Stage:
             if mine:
                 try:
                     return self._publish(key, claim, await call(), began, copy)
-                finally:
+                except BaseException:
                     self.cell.calls.settle(key, claim, None)
-            if (paid := await asyncio.wrap_future(claim)) is not None:
+                    raise
+            if paid := claim.paid or await asyncio.wrap_future(claim.awaited):
                 await asyncio.sleep(self._remaining(paid, began))
                 return copy(paid.result)
             self.cell.waited += time.perf_counter() - began
@@ -119,9 +124,10 @@ class Stage:
             if mine:
                 try:
                     return self._publish(key, claim, call(), began, copy)
-                finally:
+                except BaseException:
                     self.cell.calls.settle(key, claim, None)
-            if (paid := claim.result()) is not None:
+                    raise
+            if paid := claim.paid or claim.awaited.result():
                 time.sleep(self._remaining(paid, began))
                 return copy(paid.result)
             self.cell.waited += time.perf_counter() - began
@@ -132,8 +138,11 @@ class Stage:
         seconds = time.perf_counter() - began
         # A copy, because the user's code is free to change what it is given. One that holds a lock
         # or a connection cannot be made, and then each cell makes its own call.
-        with contextlib.suppress(TypeError):
-            self.cell.calls.settle(key, claim, Paid(copy(result), seconds))
+        try:
+            paid = Paid(copy(result), seconds)
+        except TypeError:
+            paid = None
+        self.cell.calls.settle(key, claim, paid)
         return result
 
     def _remaining(self, paid: Paid, began: float) -> float:
@@ -141,7 +150,7 @@ class Stage:
         return max(0.0, paid.seconds - (time.perf_counter() - began))
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, weakref_slot=True, eq=False)
 class Cell:
     """One attempt at one cell.
 

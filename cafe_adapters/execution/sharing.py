@@ -15,8 +15,17 @@ class Paid:
     seconds: float
 
 
-Claim = Future[Paid | None]
-"""Resolves to `None` when its maker failed: failures are never shared."""
+class Claim:
+    """One call, in flight or made.
+
+    Attributes:
+        awaited: Made for the first cell that has to wait, which most calls never have. It
+            resolves to `None` if the call fails: failures are never shared.
+    """
+
+    settled = False
+    paid: Paid | None = None
+    awaited: Future[Paid | None]
 
 
 class SharedCalls:
@@ -31,17 +40,20 @@ class SharedCalls:
     def claim(self, key: Hashable) -> tuple[Claim, bool]:
         """The claim on this call, and whether the caller is the one who must make it."""
         with self._lock:
-            if (claim := self._claims.get(key)) is not None:
-                return claim, False
-            claim = self._claims[key] = Future()
-            claim.set_running_or_notify_cancel()  # a waiter's timeout must not cancel it for all
-            return claim, True
+            claim = self._claims.setdefault(key, new := Claim())
+            if claim is not new and not claim.settled and not hasattr(claim, "awaited"):
+                claim.awaited = Future()
+                # A waiter's timeout must not cancel it for all.
+                claim.awaited.set_running_or_notify_cancel()
+            return claim, claim is new
 
     def settle(self, key: Hashable, claim: Claim, paid: Paid | None) -> None:
         """Hand over the result, or with `None` let the next waiter make the call."""
         with self._lock:
-            if claim.done():  # abandoned at a timeout, and answered after all
+            if claim.settled:  # abandoned at a timeout, and answered after all
                 return
             if paid is None:
                 del self._claims[key]
-            claim.set_result(paid)
+            claim.settled, claim.paid = True, paid
+            if hasattr(claim, "awaited"):
+                claim.awaited.set_result(paid)

@@ -10,7 +10,7 @@ from langchain_core.messages import AIMessageChunk, BaseMessage
 from cafe_adapters.adapters.keys import frozen
 from cafe_adapters.adapters.langchain import models
 from cafe_adapters.adapters.langchain.connections import Connections
-from cafe_adapters.adapters.langchain.observer import note_request
+from cafe_adapters.adapters.langchain.observer import note_request, stop_listening
 from cafe_adapters.adapters.langchain.records import note_reply, shown
 from cafe_adapters.adapters.langchain.taps import Tap, copied, tapped
 from cafe_adapters.adapters.langchain.threads import off_loop
@@ -52,7 +52,7 @@ class ModelTap(Tap):
         return (self.cls, settings), frozen(dict(sorted(arguments.items())))
 
     def share_key(self, model: Any, request: list[Any], arguments: Any, manager: Any) -> Hashable:
-        listeners = manager.handlers if manager else ()
+        listeners = stop_listening(manager) if manager else ()
         if not self.shares or any(hasattr(each, "tap_output_aiter") for each in listeners):
             return None  # the user's code is waiting for stream events, which only a call emits
         return *self.key_of(model, arguments), tuple(map(_message_key, request))

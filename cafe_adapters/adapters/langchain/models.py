@@ -4,6 +4,7 @@ Providers read their fields once, into SDK clients and derived defaults, so a ch
 ignores the change. A remote model is therefore constructed anew.
 """
 
+import functools
 from collections.abc import Hashable, Mapping
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
@@ -34,7 +35,13 @@ _FOLLOW_THE_MODEL = ("use_responses_api", "max_tokens")
 
 
 def field_of(model: Any, setting: str) -> str | None:
-    fields = type(model).model_fields
+    cls: type = type(model)
+    return _field_of(cls, setting)
+
+
+@functools.cache
+def _field_of(cls: Any, setting: str) -> str | None:
+    fields = cls.model_fields
     return next((name for name in SPELLINGS.get(setting, (setting,)) if name in fields), None)
 
 

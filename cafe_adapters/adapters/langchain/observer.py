@@ -38,6 +38,16 @@ def listen() -> None:
     _LISTENING.set(OBSERVER.get())
 
 
+def stop_listening(manager: Any) -> list[Any]:
+    """Take the observer off a run that records itself, and return the handlers that are left.
+
+    LangChain puts each handler of a model's run through a slow protocol check. What the run calls
+    in turn is still heard.
+    """
+    manager.handlers = [each for each in manager.handlers if type(each) is not Observer]
+    return manager.handlers
+
+
 class Observer(BaseCallbackHandler):
     """Records unreachable models and retrievers, and sees prompts arrive.
 

@@ -49,7 +49,7 @@ class Outputs:
             raise self._no_such_key(self._keys)
 
     def __call__(self, output: Any, given: Collection[str], cell: Cell) -> Any:
-        fields = None if isinstance(output, BaseMessage | Document) else fields_of(output)
+        fields = None if is_a(output, "BaseMessage", "Document") else fields_of(output)
         if fields is not None:
             cell.fields = shown(fields)
             if fields.get("__interrupt__"):
@@ -77,6 +77,8 @@ class Outputs:
         if fields.get("parsing_error"):
             raise CallError(f"The reply could not be parsed: {fields['parsing_error']}")
         for key in keys:
+            if type(fields.get(key)) is str:
+                return fields[key]
             if fields.get(key) is not None:
                 inner = fields[key] if isinstance(fields[key], BaseMessage) else None
                 nested = None if inner else fields_of(fields[key])

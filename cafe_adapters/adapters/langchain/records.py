@@ -18,6 +18,7 @@ T = TypeVar("T")
 
 _ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}
 _SCALARS = (str, int, float, bool, type(None))
+_SCALAR_TYPES = frozenset(_SCALARS)
 _DEPTH = 30
 
 
@@ -27,7 +28,9 @@ def shown(value: Any, depth: int = 0) -> Any:
         return value
     if depth > _DEPTH:
         return "<nested too deeply>"
-    if isinstance(value, list | tuple):
+    if type(value) is Document:  # first, since the checks below are slow to refuse a model
+        return passage(value)
+    if isinstance(value, (list, tuple)):
         return [shown(each, depth + 1) for each in value]
     if isinstance(value, dict):
         return {str(k): v if type(v) is str else shown(v, depth + 1) for k, v in value.items()}
@@ -49,7 +52,7 @@ def shown(value: Any, depth: int = 0) -> Any:
 
 def fields_of(value: Any) -> Mapping[Any, Any] | None:
     """The fields of a dict, a pydantic model or a dataclass."""
-    if isinstance(value, Mapping):
+    if type(value) is dict or isinstance(value, Mapping):
         return value
     if isinstance(value, BaseModel):
         return dict(value)
@@ -61,8 +64,10 @@ def fields_of(value: Any) -> Mapping[Any, Any] | None:
 def passage(document: Document | str) -> Passage:
     if not isinstance(document, Document):
         return Passage(text=str(document))
-    found = Passage(text=document.page_content)
-    scalars = {k: v for k, v in document.metadata.items() if isinstance(v, _SCALARS)}
+    found: Passage = {"text": document.page_content}
+    scalars = document.metadata.copy()
+    if not _SCALAR_TYPES.issuperset(map(type, scalars.values())):
+        scalars = {k: v for k, v in scalars.items() if isinstance(v, _SCALARS)}
     # A store makes up an id for a document that has none, so the user's own comes first.
     if (identifier := scalars.get("id", document.id)) is not None:
         found["id"] = str(identifier)

@@ -191,10 +191,11 @@ def recording_retriever(retriever: Any, tap: RetrieverTap) -> Any:
 
 def _search(store: VectorStore, method: str, tap: RetrieverTap) -> Callable[..., Any]:
     name = method.removeprefix("a")
+    signature = functools.cache(lambda: inspect.signature(getattr(store, name)))
 
     def search(*args: Any, **kwargs: Any) -> Any:
         call = getattr(store, name)
-        bound = inspect.signature(call).bind(*args, **kwargs)
+        bound = signature().bind(*args, **kwargs)
         bound.arguments.update(tap.levels)
         key = (frozen(store), name, frozen(dict(bound.arguments)))
         query = "<vector>" if name.endswith("_by_vector") else next(iter(bound.arguments.values()))

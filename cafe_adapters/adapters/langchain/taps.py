@@ -69,17 +69,22 @@ def _subclass(cls: type, mixin: type) -> type:
 def copied(value: Any) -> Any:
     """A reply or documents that one cell can change unseen by others. Far quicker than deepcopy."""
     kind = type(value)
-    if kind is dict:
-        return {k: v if type(v) in ATOMS else copied(v) for k, v in value.items()}
-    if kind is list or kind is tuple:
-        return kind([v if type(v) in ATOMS else copied(v) for v in value])
-    if value is None or BaseModel not in kind.__mro__:
+    if kind is dict or kind is list:
+        twin = value.copy()
+        for key, each in value.items() if kind is dict else enumerate(value):
+            if type(each) not in ATOMS:
+                twin[key] = copied(each)
+        return twin
+    if kind is tuple:
+        return tuple(map(copied, value))
+    if BaseModel not in kind.__mro__:
         return value
     twin, put = object.__new__(kind), object.__setattr__
+    extra, private = value.__pydantic_extra__, value.__pydantic_private__
     put(twin, "__dict__", copied(value.__dict__))
     put(twin, "__pydantic_fields_set__", set(value.__pydantic_fields_set__))
-    put(twin, "__pydantic_extra__", copied(value.__pydantic_extra__))
-    put(twin, "__pydantic_private__", copied(value.__pydantic_private__))
+    put(twin, "__pydantic_extra__", None if extra is None else copied(extra))
+    put(twin, "__pydantic_private__", None if private is None else copied(private))
     return twin
 
 
