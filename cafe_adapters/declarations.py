@@ -1,7 +1,6 @@
 """What classes and type hints declare. Frameworks turn it into prompts, tools and defaults."""
 
 import contextlib
-import dataclasses
 import typing
 from enum import Enum
 from typing import Any
@@ -17,7 +16,7 @@ def declared_by(cls: Any) -> Any:
         return [cls.__doc__, settings, cls.model_config]
     if issubclass(cls, Enum):
         return [cls.__doc__, [[each.name, each.value] for each in cls]]
-    if dataclasses.is_dataclass(cls):
+    if hasattr(cls, "__dataclass_fields__"):
         # Without a docstring it is given its signature, which can hold addresses.
         written = None if str(cls.__doc__).startswith(f"{cls.__name__}(") else cls.__doc__
         return [written, hints_of(cls)]

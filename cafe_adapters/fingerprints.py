@@ -139,7 +139,7 @@ class _Walk:
             return cls.__qualname__
         if cls not in self._classes:  # once, not for each of its instances
             self._classes[cls] = cls.__qualname__
-            parts = [self._class_members(cls), _overridden(cls), declared_by(cls)]
+            parts = [self._class_members(cls), overridden(cls), declared_by(cls)]
             self._classes[cls] = [cls.__qualname__, digest(inner(parts))]
         return self._classes[cls]
 
@@ -175,8 +175,7 @@ class _Walk:
             return {"wrapped": held["__wrapped__"]}
         if isinstance(value, _RECORDS) or (is_users(cls) and not hasattr(cls, "model_fields")):
             members = own_members(cls)
-            slots = [name for name, each in members.items() if inspect.ismemberdescriptor(each)]
-            held |= {name: getattr(value, name, None) for name in slots}
+            held |= slots_of(value)
             changed = {*_LOGS, *self._changed(members)}
             return {
                 name: each
@@ -309,15 +308,26 @@ def _tool_hints(function: FunctionType) -> list[Any]:
     return [hint for hint in hints if hint[0] != "return"]
 
 
-def _overridden(cls: type) -> list[Any]:
-    """The methods that only `super()` reaches."""
+def overridden(cls: type) -> dict[tuple[str, str], FunctionType]:
+    """The methods that only `super()` reaches, by their class's name and their own."""
     members = own_members(cls)
-    return [
-        unwrapped_member(member)
+    return {
+        (base.__name__, name): function
         for base in filter(is_users, cls.__mro__)
         for name, member in vars(base).items()
-        if member is not members[name] and _is_function(unwrapped_member(member))
-    ]
+        if member is not members[name] and _is_function(function := unwrapped_member(member))
+    }
+
+
+def slots_of(value: Any) -> dict[str, Any]:
+    """The attributes that one of the user's objects keeps outside its `__dict__`."""
+    cls: type = type(value)
+    return {name: getattr(value, name, None) for name in _slots(cls)}
+
+
+@functools.lru_cache(maxsize=1024)
+def _slots(cls: type) -> list[str]:
+    return [name for name, each in own_members(cls).items() if inspect.ismemberdescriptor(each)]
 
 
 def _has_fields(value: Any) -> bool:

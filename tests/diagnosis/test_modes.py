@@ -178,10 +178,8 @@ def test_what_cannot_work_is_refused_before_any_call(server):
 
 
 def test_a_retriever_out_of_reach_stops_a_gold_run_early_and_at_no_extra_cost(server):
-    hidden = RunnableLambda(lambda question: systems.join(systems.Search().invoke(question)))
-    chain = systems.rag_chain(
-        RunnableLambda(lambda q: hidden.invoke(q) and []), systems.chat(server)
-    )
+    hidden = RunnableLambda(lambda q: f"{q}\n{systems.join(systems.Search().invoke(q))}")
+    chain = hidden | systems.chat(server)
     with pytest.raises(InputError, match="no way into this system"):
         study((chain, {}), dataset=items(50)).run(gold_context=True, concurrency=1, **QUIET)
     assert len(server.requests) == 10

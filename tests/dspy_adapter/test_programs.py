@@ -17,6 +17,9 @@ from cafe_adapters.fingerprints import digest
 from tests.dspy_adapter import programs
 from tests.dspy_adapter.model import answer, demos_in, format_of, lm, output_fields, reply, run
 
+# DSPy's own MultiChainComparison still passes it.
+pytestmark = pytest.mark.filterwarnings("ignore:The 'prefix' argument:DeprecationWarning")
+
 PROGRAMS = {
     "classifier": lambda: dspy.Predict(programs.Classify),
     "rag": programs.RAG,

@@ -171,3 +171,31 @@ def nearest(query, k):
     assert [passage["text"] for passage in cell.passages()] == ["first", "second"]
     assert "first second" in server.requests[0].prompt
     assert tools.search("again") == ["first"]
+
+
+@pytest.mark.parametrize("read", [lambda hit: hit["text"], lambda hit: hit.get("text"), str])
+def test_gold_passages_fit_a_retriever_that_found_nothing(read, server):
+    def search(query):
+        return []
+
+    def forward(self, question):
+        return self.answer(context=[read(hit) for hit in search(question)], question=question)
+
+    program = module(forward, answer=dspy.Predict("context, question -> answer"))
+    answer(program, gold=[{"text": "GOLD"}])
+    assert "GOLD" in server.requests[0].prompt
+
+
+def test_a_stage_that_a_static_method_uses_has_knobs(server):
+    polish = dspy.Predict("draft -> answer")
+
+    class Program(dspy.Module):
+        @staticmethod
+        def finish(text):
+            return polish(draft=text)
+
+        def forward(self, question):
+            return self.finish(question)
+
+    answer(Program(), {"polish.model": "large"})
+    assert server.requests[0].json["model"] == "large"

@@ -83,6 +83,14 @@ HIDING_PLACES = {
             def answer(self, text): return self.ask(self.model(), text)
         run = Bot().answer
     """,
+    "slots": """
+        import dataclasses
+        @dataclasses.dataclass(slots=True, frozen=True)
+        class Context:
+            model: object
+        context = Context(llm)
+        def run(text): return context.model.invoke(text)
+    """,
     "namespace": """
         import types
         app = types.SimpleNamespace(model=llm)
@@ -189,6 +197,18 @@ def test_a_function_that_assigns_a_global_is_left_alone_and_listed(server):
     assert (one_cell(system)[1].stages[0].input_tokens, users.calls) == (2, 1)
     with pytest.raises(FactorError, match=r"run\(\) uses it and also assigns to a global"):
         system.variant({"llm.model": "large"})
+
+
+def test_a_model_behind_super_is_listed(server):
+    source = """
+        class Base:
+            def answer(self, text): return llm.invoke(text)
+        class Bot(Base):
+            def answer(self, text): return super().answer(text)
+    """
+    system = ca.from_langchain(RunnableLambda(module(source, llm=chat(server)).Bot().answer))
+    assert system.unreachable["llm"].startswith("Bot.answer (in Base) uses it")
+    assert system({}, "Q") == "ok"
 
 
 def test_a_use_that_cannot_be_followed_stops_the_study(server):

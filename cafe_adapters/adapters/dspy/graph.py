@@ -27,7 +27,7 @@ from cafe_adapters.adapters.copying import (
     methods,
     set_cell,
 )
-from cafe_adapters.fingerprints import is_users
+from cafe_adapters.fingerprints import is_users, own_members
 
 _IMMUTABLE = (tuple, MethodType, functools.partial)
 _NOT_CHILDREN = {"history", "callbacks"}
@@ -175,6 +175,9 @@ def _edges_of(node: Any) -> Iterator[Edge]:
         for name, method in methods(type(node)).items():
             if name not in held and not name.startswith("__"):
                 yield Edge("method", name, method)
+        for name, member in own_members(type(node)).items():
+            if name not in held and isinstance(member, staticmethod) and not name.startswith("__"):
+                yield Edge("attribute", name, member.__func__)
 
 
 class Function:

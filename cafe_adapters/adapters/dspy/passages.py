@@ -14,7 +14,7 @@ _LISTS = ("passages", "context", "docs", "documents", "results")
 
 
 class Texts(list[Any]):
-    """What a skipped retriever returns. Its own shape is unknown, so this passes for the usual
+    """Stands in for a retriever's result of unknown shape, and passes for the usual
     ones: a list, or a prediction with `passages`."""
 
     def __getattr__(self, name: str) -> list[Any]:
@@ -30,6 +30,9 @@ class _Text(str):
 
     def __getitem__(self, key: Any) -> str:
         return str(self) if key in TEXT_FIELDS else super().__getitem__(key)
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return str(self) if key in TEXT_FIELDS else default
 
 
 def read_passages(result: Any) -> list[Passage] | None:
@@ -55,9 +58,9 @@ def with_passages(result: Any, passages: list[Passage]) -> Any:
             if parallel in fields:
                 fields[parallel] = [value] * len(passages)
         return type(result)(**fields)
-    if isinstance(result, Texts):
+    if not result:  # a miss shows no shape
         return Texts(_Text(passage["text"]) for passage in passages)
-    if not result or isinstance(result[0], str):
+    if isinstance(result[0], str):
         return [passage["text"] for passage in passages]
     return [_like(result[0], passage) for passage in passages]
 

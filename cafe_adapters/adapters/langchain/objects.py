@@ -26,7 +26,7 @@ from cafe_adapters.adapters.copying import (
     set_cell,
 )
 from cafe_adapters.bytecode import uses
-from cafe_adapters.fingerprints import is_users, own_members, unwrapped_member
+from cafe_adapters.fingerprints import is_users, overridden, own_members, slots_of, unwrapped_member
 
 T = TypeVar("T")
 
@@ -108,7 +108,7 @@ def _members(cls: type) -> dict[str, Any]:
 
 
 def _object_contents(value: Any) -> dict[Slot, Any]:
-    held = getattr(value, "__dict__", {})
+    held = getattr(value, "__dict__", {}) | slots_of(value)
     cls: type = type(value)
     ignored = _derived(cls) | (set() if is_users(cls) else _IGNORED)
     found = {Slot("attribute", name): each for name, each in held.items() if name not in ignored}
@@ -120,6 +120,10 @@ def _object_contents(value: Any) -> dict[Slot, Any]:
     for name, member in _members(cls).items():
         if name not in held:
             found[Slot("member" if hasattr(value, "__dict__") else "fixed", name)] = member
+    for (base, name), method in overridden(cls).items():
+        heir = unwrapped_member(own_members(cls)[name])
+        if name != "__init__" and "super" in getattr(getattr(heir, "__code__", 0), "co_names", ()):
+            found[Slot("fixed", f"{name} (in {base})")] = method
     return found
 
 
@@ -154,7 +158,7 @@ def _function_contents(function: FunctionType) -> dict[Slot, Any]:
 def shallow(value: T) -> T:
     """A copy that shares its attributes' values, without what a library has cached."""
     cls: type = type(value)
-    if isinstance(value, BaseModel | ModuleView):
+    if isinstance(value, BaseModel | ModuleView) or slots_of(value):
         twin: Any = copy.copy(value)
     else:
         twin = SimpleNamespace() if cls is SimpleNamespace else object.__new__(cls)
@@ -211,8 +215,8 @@ def _put(holder: Any, slot: Slot, value: Any) -> None:
             holder.__pydantic_private__[slot.name] = value
         case "member" if isinstance(value, FunctionType):
             _put_method(holder, slot.name, value)
-        case _ if isinstance(holder, FunctionType):
-            setattr(holder, slot.name, value)
+        case _ if isinstance(holder, FunctionType) or slot.name in slots_of(holder):
+            object.__setattr__(holder, slot.name, value)
         case _:
             vars(holder)[slot.name] = value
 

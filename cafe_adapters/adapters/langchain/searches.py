@@ -6,7 +6,6 @@ does a step that is skipped, so for those its code has to tell.
 
 import functools
 import re
-from collections.abc import Mapping
 from types import FunctionType
 from typing import Any
 
@@ -63,33 +62,32 @@ def _is_found(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and isinstance(value[0], Document)
 
 
-def holds_documents(given: Any) -> bool:
-    """Whether a step's input has documents already, as that of a reranker or a formatter does."""
+def had_documents(given: Any) -> bool:
+    """Whether a step works on documents, or on a list of them that is empty, as a reranker does."""
     if isinstance(given, str):
         return False
     if isinstance(given, list | tuple):
-        return bool(given) and holds_documents(given[0])
-    if isinstance(given, Document):
-        return True
-    values = (fields_of(given) or {}).values()
-    return any(holds_documents(each) for each in values if isinstance(each, list | tuple))
+        return not given or not isinstance(given[0], str)
+    lists = (each for each in (fields_of(given) or {}).values() if isinstance(each, list))
+    return isinstance(given, Document) or any(map(_is_found, lists))
 
 
-def found_in(output: Any, given: Any, searches: bool | None) -> tuple[Any, list[Any]] | None:
-    """The documents that a step has looked up, with their key if it returns a dict."""
+def found_in(output: Any, searches: bool | None, asked: bool) -> tuple[Any, list[Any]] | None:
+    """The documents in a step's output, with their key if it is a dict.
+
+    Args:
+        asked: The step was given a text.
+    """
     if isinstance(output, list):
-        missed = not output and (searches or (searches is None and isinstance(given, str)))
-        found = [(None, output)] if missed or _is_found(output) else []
-    elif isinstance(output, Mapping):
-        lists = [(key, each) for key, each in output.items() if isinstance(each, list)]
-        found = [(key, each) for key, each in lists if _is_found(each)]
-        if searches and not found:
-            found = [(key, each) for key, each in lists if not each and _FOUND.search(str(key))]
-    else:
+        missed = not output and (searches or (searches is None and asked))
+        return (None, output) if missed or _is_found(output) else None
+    if not isinstance(output, dict):
         return None
-    return (
-        found[0] if found and not isinstance(given, list) and not holds_documents(given) else None
-    )
+    lists = [(key, each) for key, each in output.items() if isinstance(each, list)]
+    found = [(key, each) for key, each in lists if _is_found(each)]
+    if searches and not found:
+        found = [(key, each) for key, each in lists if not each and _FOUND.search(str(key))]
+    return found[0] if found else None
 
 
 def has_answered(output: Any, key: Any, given: Any) -> bool:

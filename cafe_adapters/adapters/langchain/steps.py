@@ -7,7 +7,7 @@ from langchain_core.tools import BaseTool
 
 from cafe_adapters.adapters.langchain.objects import inherits, is_a
 from cafe_adapters.adapters.langchain.records import gold_documents, passage, shown
-from cafe_adapters.adapters.langchain.searches import found_in, has_answered, holds_documents
+from cafe_adapters.adapters.langchain.searches import found_in, had_documents, has_answered
 from cafe_adapters.adapters.langchain.taps import Tap, tapped
 from cafe_adapters.adapters.langchain.threads import off_loop
 from cafe_adapters.execution.cell import Stage
@@ -35,7 +35,8 @@ class Step(Runnable[Any, Any]):
             return self._finish(stage, input, await self.inner.ainvoke(input, config, **kwargs))
 
     def _finish(self, stage: Stage, given: Any, output: Any) -> Any:
-        if (found := found_in(output, given, self.searches)) and not _retrieved_in(stage):
+        found = found_in(output, self.searches, isinstance(given, str))
+        if found and not _retrieved_in(stage) and not had_documents(given):
             return _as_retrieval(stage, given, output, *found)
         stage.output = shown(output)
         return output
@@ -53,7 +54,8 @@ class Unnamed(Step):
         return self._ended(began, input, await self.inner.ainvoke(input, config, **kwargs))
 
     def _ended(self, began: float, given: Any, output: Any) -> Any:
-        if not (found := found_in(output, given, self.searches)):
+        found = found_in(output, self.searches, isinstance(given, str))
+        if not found or had_documents(given):
             return output
         with self.tap.stage("retriever") as stage:
             stage.started = began
@@ -69,7 +71,7 @@ class Skipped(Runnable[Any, Any]):
     def invoke(self, input: Any, config: Any = None, **kwargs: Any) -> Any:
         if self.in_graph:
             return None
-        return [] if self.searches and not holds_documents(input) else input
+        return [] if self.searches and not had_documents(input) else input
 
     async def ainvoke(self, input: Any, config: Any = None, **kwargs: Any) -> Any:
         return self.invoke(input)
@@ -87,10 +89,11 @@ def _as_retrieval(stage: Stage, given: Any, output: Any, key: Any, documents: li
 
 
 def _retrieved_in(stage: Stage) -> bool:
-    def within(other: Stage | None) -> bool:
-        return other is not None and (other is stage or within(other.parent))
+    return any(each.kind == "retriever" and _is_within(each, stage) for each in stage.cell.stages)
 
-    return any(each.kind == "retriever" and within(each) for each in stage.cell.stages)
+
+def _is_within(inner: Stage | None, outer: Stage) -> bool:
+    return inner is not None and (inner is outer or _is_within(inner.parent, outer))
 
 
 def _blocks(tool: Any) -> bool:
