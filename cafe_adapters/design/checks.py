@@ -1,13 +1,17 @@
 """Warnings about a design, before anything is spent on it."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from cafe_adapters.design.factors import Factor
 from cafe_adapters.design.layout import Layout
 from cafe_adapters.design.model_size import MAX_COEFFICIENTS, highest_order, level_counts
+from cafe_adapters.fingerprints import digest
+from cafe_adapters.values import Item
 
 FEW_ITEMS = 30
 MANY_CONFIGURATIONS = 64
+_NOTABLE_COPIES = 0.05  # Fewer hardly narrow an interval.
 
 
 def design_warnings(factors: Sequence[Factor], layout: Layout, items: int) -> list[str]:
@@ -33,3 +37,17 @@ def design_warnings(factors: Sequence[Factor], layout: Layout, items: int) -> li
             f"{MAX_COEFFICIENTS:,} coefficients."
         )
     return warnings
+
+
+def copies_warning(items: Sequence[Item]) -> list[str]:
+    """Copies are not merged or refused, since a system may tell items apart by their ids alone."""
+    asked = Counter(item["text"] for item in items)
+    alike = [digest({**item, "id": None}) for item in items if asked[item["text"]] > 1]
+    copies = len(alike) - len(set(alike))
+    if copies < _NOTABLE_COPIES * len(items):
+        return []
+    return [
+        f"{copies:,} of {len(items):,} items differ from another only in their id. Each counts as "
+        "new evidence, so intervals and p-values are too small. Keep one of each, and repeat it "
+        "with `replications`."
+    ]

@@ -6,7 +6,7 @@ from itertools import cycle, islice
 from statistics import fmean
 from typing import Any
 
-from cafe_adapters.design.checks import design_warnings
+from cafe_adapters.design.checks import copies_warning, design_warnings
 from cafe_adapters.design.power import detectable_difference
 from cafe_adapters.errors import StudyStopped
 from cafe_adapters.execution.order import cell_order, item_order
@@ -119,7 +119,8 @@ async def preflight(runner: Runner, *, trial: bool) -> Preflight:
         if per_configuration > 2
         else None,
         notes=[*plan.subject.notes, *plan.layout.notes],
-        warnings=design_warnings(plan.subject.factors, plan.layout, items),
+        warnings=design_warnings(plan.subject.factors, plan.layout, items)
+        + copies_warning(plan.dataset),
     )
     if trial:
         picked: set[CellKey] = set()

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 from cafe_adapters.analysis.wording import clean, count, listed, percent, shorten
+from cafe_adapters.design.checks import copies_warning
 from cafe_adapters.reporting.facts import Facts, ScoreFacts, rows
 from cafe_adapters.reporting.run_facts import RunFacts
 from cafe_adapters.store.rows import unreached_note
@@ -27,6 +28,7 @@ def caveats(facts: Facts) -> Iterator[str]:
         if run.mode == "retrieval":
             yield _SCREENING
         yield from _partial(run)
+        yield from copies_warning(run.result.record.items)
         yield from _failures(run, scores)
         yield from _gaps(run)
     if scores and (run is None or run.total("rated")):

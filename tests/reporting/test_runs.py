@@ -209,3 +209,18 @@ def test_errors_that_differ_only_in_an_id_count_as_one():
 
     errors = run(system).report().split("Commonest errors")[1]
     assert re.findall(r"failed answer +(\d) .*status (\d+)", errors) == [("4", "400"), ("1", "401")]
+
+
+@pytest.mark.parametrize(
+    ("count", "contexts", "copies"), [(40, 1, ["30 of 40"]), (40, 4, []), (10, 1, [])]
+)
+def test_items_pasted_under_new_ids_are_pointed_out(count, contexts, copies):
+    items = [
+        {"id": n, "text": f"question {n % 10}", "reference": "a", "context": n // 10 % contexts}
+        for n in range(count)
+    ]
+    study = ca.Study(system=lambda config, item: "a", dataset=items, judge=ca.metrics.exact_match)
+    for text in (" ".join(study.preflight().warnings), everywhere(study.run(track=False))):
+        assert (
+            re.findall(r"(\d+ of \d+) items differ from another only in their id", text) == copies
+        )
