@@ -7,7 +7,7 @@ and the store is created. Our figure includes the analysis, the report, the plot
 `evaluate` is handed finished answers and verdicts. It runs on two workers with no rate limit, since
 its defaults can exhaust SQLite's connections. `--quick` gives it a ninth of the rows, on which its
 fixed costs weigh more. With `--server` each side logs through an `mlflow server` of its own, whose
-CPU counts too; that needs the `integrations` extra.
+CPU counts too; that needs the `integrations` extra, and leaves out the run at ten times the size.
 """
 
 import contextlib
@@ -174,8 +174,8 @@ def main():
         print(f"Ratio: {other / mine:.1f}× less CPU (target: at least 5×); peak {peak:.0f} MB")
         changed = sum(first.counts[name] != again.counts[name] for name in first.counts)
         print(f"Logging again: {again.cpu:.1f} CPU s, counts changed: {changed} (target: 0)")
-        if not options.quick:
-            first, again, peak = apart(ours, run_study(Path(folder), 500).path, options.server)
+        if not (options.quick or options.server):
+            first, again, peak = apart(ours, run_study(Path(folder), 500).path)
             show("Ten times the answers", first, 10 * len(rows))
             print(f"Logging those again: {again.cpu:.1f} CPU s; peak {peak:.0f} MB")
 
