@@ -5,8 +5,6 @@ import inspect
 import json
 import math
 import re
-import sys
-import sysconfig
 from argparse import Namespace
 from collections.abc import Callable, Mapping
 from datetime import date, time, timedelta
@@ -20,6 +18,7 @@ from typing import Any, TypeGuard
 
 from cafe_adapters.bytecode import Chain, uses
 from cafe_adapters.declarations import declared_by, hints_of, parts_of_hint
+from cafe_adapters.members import is_users, overridden, own_members, slots_of, unwrapped_member
 from cafe_adapters.redaction import holds_secret, without_credentials
 
 _SCALARS = (str, int, float, bool, type(None))
@@ -27,12 +26,10 @@ _CONTAINERS = (list, dict, set)
 _RECORDS = (SimpleNamespace, Namespace)
 _PRINTED = (PurePath, bytes, date, time, timedelta, range, Number)
 _VALUES = (*_SCALARS, *_RECORDS, *_PRINTED, tuple, frozenset, Enum, re.Pattern, Template)
-_LARGEST_ARRAY = (
-    1_000  # a larger one is an index, whose last digits vary from one build to the next
-)
+# A larger one is an index, whose last digits vary from one build to the next.
+_LARGEST_ARRAY = 1_000
 # Below the first depth, code is described once only: its paths multiply with every call.
 _DEPTH_OF_REPEATS, _DEPTH = 12, 80
-_LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 # Library objects hold clients, caches and counters. Only these say what one does.
 _SETTINGS = (
     "model", "model_name", "temperature", "k", "template", "kwargs", "config",
@@ -65,16 +62,6 @@ def describe(value: Any) -> Any:
     described = walk.describe(value, ())
     # One function can read a cache that another, met later, fills.
     return _Walk(walk.state).describe(value, ()) if walk.state & walk.taken else described
-
-
-def is_users(thing: type | FunctionType | ModuleType) -> bool:
-    """Whether a class, function or module is the user's own code, not an installed library's."""
-    module = thing.__name__ if isinstance(thing, ModuleType) else thing.__module__ or ""
-    package = module.partition(".")[0]
-    if package == "cafe_adapters" or package in sys.stdlib_module_names:
-        return False
-    file = getattr(sys.modules.get(module), "__file__", None) or ""
-    return not (file.startswith(_LIBRARIES) or "site-packages" in file or "dist-packages" in file)
 
 
 class _Walk:
@@ -308,28 +295,6 @@ def _tool_hints(function: FunctionType) -> list[Any]:
     return [hint for hint in hints if hint[0] != "return"]
 
 
-def overridden(cls: type) -> dict[tuple[str, str], FunctionType]:
-    """The methods that only `super()` reaches, by their class's name and their own."""
-    members = own_members(cls)
-    return {
-        (base.__name__, name): function
-        for base in filter(is_users, cls.__mro__)
-        for name, member in vars(base).items()
-        if member is not members[name] and _is_function(function := unwrapped_member(member))
-    }
-
-
-def slots_of(value: Any) -> dict[str, Any]:
-    """The attributes that one of the user's objects keeps outside its `__dict__`."""
-    cls: type = type(value)
-    return {name: getattr(value, name, None) for name in _slots(cls)}
-
-
-@functools.lru_cache(maxsize=1024)
-def _slots(cls: type) -> list[str]:
-    return [name for name, each in own_members(cls).items() if inspect.ismemberdescriptor(each)]
-
-
 def _has_fields(value: Any) -> bool:
     return hasattr(type(value), "model_fields") or hasattr(type(value), "__dataclass_fields__")
 
@@ -350,21 +315,6 @@ def _is_only_read(value: Any, names: set[str]) -> bool:
 
 def _is_function(value: Any) -> TypeGuard[FunctionType]:
     return isinstance(value, FunctionType)
-
-
-def own_members(cls: type) -> dict[str, Any]:
-    """All that the user's own classes define, among `cls` and its bases."""
-    bases = [base for base in reversed(cls.__mro__) if is_users(base)]
-    return {name: member for base in bases for name, member in vars(base).items()}
-
-
-def unwrapped_member(member: Any) -> Any:
-    """The function in a static method, a class method or a property."""
-    if isinstance(member, staticmethod | classmethod):
-        return member.__func__
-    if isinstance(member, functools.cached_property):
-        return member.func
-    return member.fget if isinstance(member, property) else member
 
 
 def _follow(variables: Mapping[str, Any], chain: Chain | list[str]) -> Any:

@@ -12,7 +12,7 @@ from collections.abc import Collection
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
-from cafe_adapters.fingerprints import is_users, own_members
+from cafe_adapters.members import is_users, own_members
 
 MAX_ENTRIES = 1_000
 """A container with more entries is data: it is neither searched nor copied."""

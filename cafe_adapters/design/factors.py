@@ -40,7 +40,7 @@ class Factor:
             raise FactorError(f"A factor's name must be text, not {name!r}.")
         if isinstance(levels, str | bytes | set | frozenset) or not isinstance(levels, Iterable):
             raise FactorError(
-                f"The levels of {name!r} must be a list, not a {type(levels).__name__}."
+                f"The levels of {name!r} must be a list, not {type(levels).__name__}."
             )
         given = levels.values() if isinstance(levels, Mapping) else levels
         values = [_from_numpy(value) for value in itertools.islice(given, MAX_LEVELS + 1)]

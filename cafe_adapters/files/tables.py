@@ -52,7 +52,7 @@ def read_table(source: Any, *, expect: Iterable[str] = ()) -> Table:
         and not hasattr(source, "read")
     ):
         return _from_records(enumerate(source, 1), "the list")
-    raise DataError(f"Give a file's path, a DataFrame or a list, not a {type(source).__name__}.")
+    raise DataError(f"Give a file's path, a DataFrame or a list, not {type(source).__name__}.")
 
 
 def _from_file(path: Path, expect: set[str]) -> Table:

@@ -83,7 +83,7 @@ def open_store(result: Result) -> Store:
     """The file of this run, to be locked by a `with` block."""
     if not isinstance(result, Result):
         raise InputError(
-            f"Give the Result of study.run() or ca.load_result(), not a {type(result).__name__}."
+            f"Give the Result of study.run() or ca.load_result(), not {type(result).__name__}."
         )
     return Store(result.path, run=result.record.run)
 

@@ -110,9 +110,7 @@ class _LangChain(_Library):
             self._config = {**runnable.config, **self._config}
             runnable = runnable.bound
         if not isinstance(runnable, BaseChatModel):
-            raise InputError(
-                f"A judge needs the chat model itself, not a {type(runnable).__name__}."
-            )
+            raise InputError(f"A judge needs the chat model itself, not {type(runnable).__name__}.")
         self.model = str(models.current(runnable, "model", parameters) or type(runnable).__name__)
         self.parameters, self.extras = parameters, {}
         self.temperature = models.current(runnable, "temperature", parameters)

@@ -177,5 +177,5 @@ def test_models_without_a_server_can_judge():
 
 
 def test_a_chain_is_not_a_judge(server):
-    with pytest.raises(InputError, match="chat model itself, not a RunnableSequence"):
+    with pytest.raises(InputError, match="chat model itself, not RunnableSequence"):
         LLMJudge(langchain_model(server) | StrOutputParser())

@@ -27,7 +27,7 @@ from cafe_adapters.adapters.copying import (
     methods,
     set_cell,
 )
-from cafe_adapters.fingerprints import is_users, own_members
+from cafe_adapters.members import is_users, own_members
 
 _IMMUTABLE = (tuple, MethodType, functools.partial)
 _NOT_CHILDREN = {"history", "callbacks"}

@@ -14,7 +14,8 @@ from cafe_adapters.adapters.dspy.graph import Function
 from cafe_adapters.adapters.dspy.models import address
 from cafe_adapters.adapters.dspy.parts import LIBRARY_RETRIEVERS, Program
 from cafe_adapters.adapters.dspy.state import read_state
-from cafe_adapters.fingerprints import describe, digest_text, is_secret, is_users
+from cafe_adapters.fingerprints import describe, digest_text, is_secret
+from cafe_adapters.members import is_users
 from cafe_adapters.redaction import redact
 
 _NO_EFFECT = {"timeout", "callbacks", "stage", "search_fn", "history"}

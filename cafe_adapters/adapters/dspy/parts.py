@@ -11,7 +11,7 @@ import dspy
 
 from cafe_adapters.adapters.copying import assigns_globals, methods, names_used
 from cafe_adapters.adapters.dspy.graph import Function, Graph, wrapped
-from cafe_adapters.fingerprints import is_users
+from cafe_adapters.members import is_users
 
 LIBRARY_RETRIEVERS = (dspy.Retrieve, dspy.Embeddings, dspy.ColBERTv2)
 

@@ -39,7 +39,7 @@ def from_dspy(
     """
     if not isinstance(program, dspy.Module):
         hint = " Create one from the class first." if isinstance(program, type) else ""
-        raise InputError(f"from_dspy takes a dspy.Module, not a {type(program).__name__}.{hint}")
+        raise InputError(f"from_dspy takes a dspy.Module, not {type(program).__name__}.{hint}")
     names = [retrievers] if isinstance(retrievers, str) else list(retrievers)
     return DSPySystem(program, input, output, names)
 

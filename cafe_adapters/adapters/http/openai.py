@@ -167,5 +167,5 @@ class _Chat(HttpSystem):
 
 def _message(name: str, text: Any) -> templates.Text:
     if not isinstance(text, str):
-        raise FactorError(f"A level of {name!r} must be text, not a {type(text).__name__}.")
+        raise FactorError(f"A level of {name!r} must be text, not {type(text).__name__}.")
     return templates.parse_text(text)

@@ -57,7 +57,7 @@ class RequestTemplate:
         }
         for option, given in (("query", query), ("headers", headers)):
             if not isinstance(given, Mapping | None):
-                raise InputError(f"`{option}` must be a mapping, not a {type(given).__name__}.")
+                raise InputError(f"`{option}` must be a mapping, not {type(given).__name__}.")
         for name in pairs.keys() & (query or {}).keys():
             raise InputError(f"{name!r} is in both the URL and `query`. Give it once.")
         path = _ADDRESS.sub("", url, count=1)

@@ -16,7 +16,8 @@ from cafe_adapters.adapters.langchain.objects import exchange, is_a
 from cafe_adapters.adapters.langchain.taps import state
 from cafe_adapters.adapters.langchain.tree import Node
 from cafe_adapters.declarations import declared_by
-from cafe_adapters.fingerprints import describe, digest, digest_text, is_secret, is_users
+from cafe_adapters.fingerprints import describe, digest, digest_text, is_secret
+from cafe_adapters.members import is_users
 from cafe_adapters.redaction import redact
 
 _TRANSPORT = {*models.CLIENTS, "http_client", "http_async_client", "max_retries", "rate_limiter"}

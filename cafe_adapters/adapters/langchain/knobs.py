@@ -14,7 +14,7 @@ from cafe_adapters.adapters.langchain.records import shown
 from cafe_adapters.adapters.langchain.tree import Node
 from cafe_adapters.adapters.system import Knob, levels_of_k
 from cafe_adapters.errors import FactorError, suggest
-from cafe_adapters.fingerprints import is_users
+from cafe_adapters.members import is_users
 from cafe_adapters.redaction import MASK, is_secret_name, redact
 
 WHOLE = ""  # the setting that stands for the part itself

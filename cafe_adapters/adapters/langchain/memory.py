@@ -7,7 +7,7 @@ from typing import Any
 from langchain_core.chat_history import BaseChatMessageHistory
 
 from cafe_adapters.adapters.copying import containers_of, methods, names_used
-from cafe_adapters.fingerprints import is_users
+from cafe_adapters.members import is_users
 
 
 def is_store(value: Any) -> bool:

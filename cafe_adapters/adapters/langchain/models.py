@@ -17,7 +17,7 @@ from cafe_adapters.adapters.keys import frozen
 from cafe_adapters.adapters.langchain.objects import changed
 from cafe_adapters.adapters.langchain.taps import state
 from cafe_adapters.errors import FactorError
-from cafe_adapters.fingerprints import is_users
+from cafe_adapters.members import is_users
 from cafe_adapters.redaction import is_secret_name, redact, remember
 
 # Each setting, and what providers call it in their fields and requests.
@@ -73,7 +73,7 @@ def check_levels(name: str, levels: Mapping[str, Any]) -> None:
     for setting, level in levels.items():
         if setting == "model" and not (isinstance(level, str) and level):
             raise FactorError(
-                f"'{name}.model' takes a model's name, not a {type(level).__name__}. "
+                f"'{name}.model' takes a model's name, not {type(level).__name__}. "
                 f"Whole models are levels of {name!r}."
             )
         if setting in ("temperature", "top_p", "max_tokens") and (

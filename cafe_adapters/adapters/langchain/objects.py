@@ -26,7 +26,7 @@ from cafe_adapters.adapters.copying import (
     set_cell,
 )
 from cafe_adapters.bytecode import uses
-from cafe_adapters.fingerprints import is_users, overridden, own_members, slots_of, unwrapped_member
+from cafe_adapters.members import is_users, overridden, own_members, slots_of, unwrapped_member
 
 T = TypeVar("T")
 

@@ -42,7 +42,7 @@ def from_langchain(
     if not isinstance(runnable, Runnable):
         hint = "Call .compile() on it first." if is_a(runnable, "StateGraph") else ""
         raise InputError(
-            f"from_langchain takes a runnable, not a {type(runnable).__name__}. "
+            f"from_langchain takes a runnable, not {type(runnable).__name__}. "
             + (hint or "Wrap a function in RunnableLambda.")
         )
     return LangChainSystem(runnable, input, output)

@@ -18,7 +18,7 @@ from cafe_adapters.adapters.copying import names_used
 from cafe_adapters.adapters.langchain.objects import inherits, is_a
 from cafe_adapters.adapters.langchain.observer import listen
 from cafe_adapters.execution.loop import in_thread
-from cafe_adapters.fingerprints import is_users
+from cafe_adapters.members import is_users
 
 _THREADING = {"ThreadPoolExecutor", "ThreadPool", "Thread", "submit", "map", "run_in_executor"}
 
