@@ -49,14 +49,18 @@ def decimal(value: float, digits: int = 2) -> str:
         return NOTHING
     if math.isinf(value):
         return "∞" if value > 0 else "-∞"
-    return f"{value:z,.{digits}f}" if abs(value) < 1e12 and digits < 9 else f"{value:.4g}"
+    if abs(value) >= 1e12 or digits >= 9:
+        return f"{value:.4g}"
+    # Rounded first, so that a half goes the same way in whatever order it was summed.
+    return f"{round(value, 12):z,.{digits}f}"
 
 
 def percent(share: float, digits: int = 0) -> str:
     """Never 0% or 100% for what is only near it."""
     if math.isnan(share):
         return NOTHING
-    if 0 < round(share, 9) < 1 and round(100 * share, digits) in (0, 100):
+    share = round(share, 9)
+    if 0 < share < 1 and round(100 * share, digits) in (0, 100):
         return "<0.1%" if share < 0.001 else ">99.9%" if share > 0.999 else f"{share:.1%}"
     return f"{share:z.{digits}%}"
 

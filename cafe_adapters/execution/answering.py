@@ -153,7 +153,7 @@ def _stage(stage: Stage, places: Mapping[Stage, int], tried: Attempt) -> dict[st
         "kind": stage.kind,
         "parent": stage.parent and places.get(stage.parent),
         "start_s": stage.started,
-        "latency_s": max(0.0, ended - stage.started),
+        "latency_s": max(0.0, ended - stage.started) if stage.timed else None,
         "shared": stage.shared or None,
         "error": stage.error and classify(stage.error).message,
         **{name: getattr(stage, name) for name in _STAGE_DETAILS},

@@ -61,6 +61,7 @@ class Stage:
     first_token_s: float | None = None
     passages: list[Passage] | None = None
     shared: bool = False
+    timed: bool = True  # not if it is only reported once it is over: its latency is then unknown
     error: BaseException | None = None
     ended: float | None = None
     _token: Token["Stage | None"] | None = None
@@ -268,13 +269,14 @@ def record(
         found = as_passages(passages if isinstance(passages, str) else list(passages))
         if found is None:
             cell.refuse(InputError("ca.record takes passages as texts, documents or mappings."))
-        cell.stage("retrieve", "retriever", passages=found).close()
+        cell.stage("retrieve", "retriever", passages=found, timed=False).close()
     if cost_usd is not None or model is not None or input_tokens is not None:
         cell.stage(
             model or "call",
             "model",
             cost_usd=None if cost_usd is None else float(cost_usd),
             model=model,
+            timed=False,
             input_tokens=None if input_tokens is None else int(input_tokens),
             output_tokens=None if output_tokens is None else int(output_tokens),
         ).close()

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -160,11 +161,11 @@ def _interaction(
 
 
 def stages(run: RunFacts) -> Figure | None:
-    found = [row for row in run.stages if not math.isnan(row["latency_s"])]
-    if not found:
+    found = run.stages
+    if all(math.isnan(row["latency_s"]) for row in found):
         return None
     title = "Latency and cost by stage" + _part(found, "slowest")
-    found = sorted(found, key=lambda row: -row["latency_s"])[:_MOST_ROWS]
+    found = sorted(found, key=lambda row: -np.nan_to_num(row["latency_s"]))[:_MOST_ROWS]
     panels = {"latency_s": ("Mean latency", seconds), "cost_usd": ("Mean cost", dollars)}
     if not any(row["cost_usd"] > 0 for row in found):
         title = title.replace(" and cost", "")
@@ -180,9 +181,8 @@ def _bars(ax: Axes, values: Sequence[float], show: Callable[[float], str]) -> No
     lengths = [0 if math.isnan(value) else value for value in values]
     ax.barh(range(len(values)), lengths, 0.68, color=BLUE)
     for y, value in enumerate(values):
-        write(
-            ax, show(value), (lengths[y], y), (6, 0), color=GREY if show(value) == UNKNOWN else INK
-        )
+        text = UNKNOWN if math.isnan(value) else show(value)
+        write(ax, text, (lengths[y], y), (6, 0), color=GREY if text == UNKNOWN else INK)
     ax.set(xlim=(0, 1.3 * max(lengths) or 1), xticks=[])
 
 

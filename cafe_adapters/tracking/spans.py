@@ -136,7 +136,7 @@ def _span(
         parent,
         name=clip(stage["name"], 250),
         start_ns=start,
-        end_ns=start + int(stage["latency_s"] * 1e9),
+        end_ns=start + int(stage.get("latency_s", 0) * 1e9),
         error=clip(stage.get("error") or "", 5000),
         attributes={name: value for name, value in attributes.items() if value is not None},
     )

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from cafe_adapters import reporting
-from cafe_adapters.analysis.wording import Scale, percent
+from cafe_adapters.analysis.wording import Scale, decimal, percent
 from cafe_adapters.errors import DataError, InputError
 from tests.reporting.cases import analyze, noisy, passes, run, table
 
@@ -197,6 +197,8 @@ def test_export_refuses_what_it_cannot_write(odd):
 
 
 def test_rounding_never_overstates():
+    for show in (percent, decimal):
+        assert show(0.575 - 1e-15) == show(0.575 + 1e-15)
     assert [percent(x) for x in (0, 0.0001, 0.996, 1)] == ["0%", "<0.1%", "99.6%", "100%"]
     assert [Scale(True, 0).at_most(x) for x in (0.05, 0.051)] == ["5 points", "6 points"]
 

@@ -6,6 +6,7 @@ import pytest
 import cafe_adapters as ca
 from cafe_adapters import reporting
 from cafe_adapters.errors import FactorError, InputError, StudyStopped
+from cafe_adapters.execution.cell import current_cell
 from tests.reporting.cases import deep_is_better, rated_by_hand, run, said
 
 
@@ -224,3 +225,18 @@ def test_items_pasted_under_new_ids_are_pointed_out(count, contexts, copies):
         assert (
             re.findall(r"(\d+ of \d+) items differ from another only in their id", text) == copies
         )
+
+
+def test_a_stage_that_is_only_reported_has_a_cost_but_no_latency():
+    def system(config, item):
+        with current_cell().stage("think", "step"):
+            ca.record(cost_usd=0.5, model="large")
+        return "a"
+
+    result = ca.Study(system=system, dataset=["q", "r"]).run(track=False)
+    stages = {row["stage"]: row for row in reporting.report_data(result)["stages"]}
+    assert (stages["large"]["latency_s"], stages["large"]["cost_usd"]) == (None, 0.5)
+    assert stages["think"]["latency_s"] > 0
+    latency, _ = result.figures()["stages"].axes
+    first, second, _, unmeasured = (each.get_text() for each in latency.texts)
+    assert (first, second, unmeasured) == ("think", "large", "unknown")

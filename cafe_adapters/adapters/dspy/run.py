@@ -122,7 +122,7 @@ class _OtherCalls:
                 )
             )
         tokens = usage.get("prompt_tokens"), usage.get("completion_tokens")
-        with self._run.stage(model, "model", model=model) as stage:
+        with self._run.stage(model, "model", model=model, timed=False) as stage:
             stage.input_tokens, stage.output_tokens = tokens
 
 

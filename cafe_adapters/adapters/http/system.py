@@ -127,7 +127,7 @@ class HttpSystem(System):
             if cell.gold is not None and GOLD in template.slots:
                 passages, cell.gold_used = cell.gold, True
             if passages is not None:
-                cell.stage("retrieve", "retriever", passages=passages).close()
+                cell.stage("retrieve", "retriever", passages=passages, timed=False).close()
         return reply.output
 
     def usage(self, reply: Reply, settings: Config) -> Mapping[str, Any]:
