@@ -27,6 +27,7 @@ def show(figure, target, met):
 
 def overhead(server, rounds):
     """CPU of the calling thread, so the server's is left out. The two ways take turns."""
+    server.script = reply
     cases = {
         "Predict": programs.predict(),
         "RAG": programs.RAG(),
@@ -94,9 +95,10 @@ def sharing(server, items):
 def main():
     quick = command_line(__doc__).parse_args().quick
     os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"  # or DSPy downloads its price table
-    with Server(reply) as server, dspy.context(lm=lm(server), rm=programs.keyword_index):
-        overhead(server, 100 if quick else 1_000)
+    with Server() as server, dspy.context(lm=lm(server), rm=programs.keyword_index):
+        # First: the history of the direct calls makes garbage collections as long as a reply.
         sharing(server, 6 if quick else 30)
+        overhead(server, 100 if quick else 1_000)
 
 
 if __name__ == "__main__":
