@@ -39,6 +39,7 @@ class Result:
         self.mode = mode or record.spec["configurations"][0]["mode"]
         self._scores: dict[str, pd.DataFrame] = {}
         self._analyses: dict[str, Analysis] = {}
+        self._diagnoses: dict[str, Diagnosis | None] = {}
 
     @property
     def name(self) -> str:
@@ -163,7 +164,12 @@ class Result:
         """
         from cafe_adapters.diagnosis import diagnose
 
-        return diagnose(self, criterion, **options)
+        if options.keys() - {"best"}:
+            return diagnose(self, criterion, **options)
+        # Each format of the report asks for the same one.
+        if (asked := repr((criterion, options))) not in self._diagnoses:
+            self._diagnoses[asked] = diagnose(self, criterion, **options)
+        return self._diagnoses[asked]
 
     def report(self, criterion: str | None = None, **options: Any) -> str:
         """The conclusion in plain sentences, then the tables. `options` go to `analyze`."""
