@@ -10,11 +10,12 @@ from collections.abc import Callable, Mapping
 from datetime import date, time, timedelta
 from enum import Enum
 from hashlib import blake2b
+from inspect import isfunction
 from numbers import Number
 from pathlib import PurePath
 from string import Template
 from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
-from typing import Any, TypeGuard
+from typing import Any
 
 from cafe_adapters.bytecode import Chain, uses
 from cafe_adapters.declarations import declared_by, hints_of, parts_of_hint
@@ -133,13 +134,13 @@ class _Walk:
     def _class_members(self, cls: type) -> dict[str, Any]:
         """Its methods and texts, and whatever else of the class the methods name."""
         members = own_members(cls)
-        functions = [each for each in map(unwrapped_member, members.values()) if _is_function(each)]
+        functions = [each for each in map(unwrapped_member, members.values()) if isfunction(each)]
         named = set().union(*(uses(each.__code__).attributes for each in functions))
         changed = self._changed(members)
         return {
             name: unwrapped_member(member)
             for name, member in members.items()
-            if _is_function(member)
+            if isfunction(member)
             or (isinstance(member, str) and not name.startswith("__"))
             or (
                 name in named - changed
@@ -217,9 +218,9 @@ class _Walk:
             members = own_members(owner if isinstance(owner, type) else type(owner))
             member = members.get(name)
             getter = member.fget if isinstance(member, property) else None
-            names = {name, *(uses(getter.__code__).attributes if _is_function(getter) else ())}
+            names = {name, *(uses(getter.__code__).attributes if isfunction(getter) else ())}
             names -= self._changed(members)
-            members = {k: v for k, v in members.items() if not _is_function(v)}
+            members = {k: v for k, v in members.items() if not isfunction(v)}
             if _is_plain_object(owner):
                 members |= vars(owner)
         found = {
@@ -248,7 +249,7 @@ class _Walk:
         methods = {
             name: uses(getattr(inspect.unwrap(each), "__code__", each.__code__))
             for name, member in members.items()
-            if _is_function(each := unwrapped_member(member))
+            if isfunction(each := unwrapped_member(member))
         }
         making = methods.keys() & _MAKING
         setup = {name for name in methods if _SETTING_UP.match(name)}
@@ -310,11 +311,7 @@ def _is_only_read(value: Any, names: set[str]) -> bool:
     """Code that takes `app.url` from an object, and calls no method, depends on nothing else."""
     if not (names and _is_plain_object(value)):
         return False
-    return not any(_is_function(own_members(type(value)).get(name)) for name in names)
-
-
-def _is_function(value: Any) -> TypeGuard[FunctionType]:
-    return isinstance(value, FunctionType)
+    return not any(isfunction(own_members(type(value)).get(name)) for name in names)
 
 
 def _follow(variables: Mapping[str, Any], chain: Chain | list[str]) -> Any:
